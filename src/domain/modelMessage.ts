@@ -55,6 +55,7 @@ export const ToolMessage = Schema.Struct({
   name: Schema.String,
   content: Schema.String,
   isError: Schema.Boolean,
+  images: Schema.optional(Schema.Array(Image)),
 });
 export type ToolMessage = typeof ToolMessage.Type;
 

@@ -32,4 +32,6 @@ export interface AccessPolicy {
   readonly network: boolean | ReadonlyArray<string>;
   /** The program starts a sandbox of its own inside this one. */
   readonly nested?: boolean | undefined;
+  /** The program signs in by itself. On macOS that takes a loopback port to listen on, and the keychain. */
+  readonly signsIn?: boolean | undefined;
 }

@@ -1,12 +1,12 @@
 import * as Effect from "effect/Effect";
 import { resultOf, type ToolCallPart } from "../../domain/modelMessage.ts";
 import { head } from "../../domain/text.ts";
-import type { ToolOutput } from "../../domain/tools.ts";
+import type { ToolResult } from "./tools/tool.ts";
 import type { Turn } from "./turn.ts";
 
 const MAX_CONCURRENT = 8;
 
-const refusal = (content: string): Effect.Effect<ToolOutput> => Effect.succeed({ content, isError: true });
+const refusal = (content: string): Effect.Effect<ToolResult> => Effect.succeed({ content, isError: true });
 
 const runCall = Effect.fnUntraced(function* (turn: Turn, part: ToolCallPart) {
   const { callId, name, malformed } = part;
@@ -23,7 +23,7 @@ const runCall = Effect.fnUntraced(function* (turn: Turn, part: ToolCallPart) {
     ...(embedderTool && { embedderTool }),
   });
 
-  const output = yield* malformed !== undefined
+  const { images, ...output } = yield* malformed !== undefined
     ? refusal(`The call was not run: its arguments must be one JSON object, and were: ${head(malformed, 500)}`)
     : before.block !== undefined
       ? refusal(`The application blocked this call: ${before.block}`)
@@ -33,7 +33,11 @@ const runCall = Effect.fnUntraced(function* (turn: Turn, part: ToolCallPart) {
     ...call,
     ...output,
   });
-  const result = resultOf(part, turn.scrub(content), isError);
+  // A handler that replaces a result has not seen its images, so they go with the text that they came with.
+  const result = {
+    ...resultOf(part, turn.scrub(content), isError),
+    ...(images && content === output.content && { images }),
+  };
   turn.conversation.add(result);
   turn.emit({ type: "tool_result", callId, isError, preview: result.content });
 });

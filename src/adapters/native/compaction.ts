@@ -100,5 +100,6 @@ export const compact = Effect.fnUntraced(function* (turn: Turn) {
       "Carry on from where the summary ends.",
     );
   conversation.record({ type: "compaction", messages: [userText(sections.join("\n\n")), ...unanswered] });
+  turn.toolbox.forget();
   turn.emit({ type: "compaction", tokensBefore, tokensAfter: conversation.tokens(overhead) });
 });

@@ -12,7 +12,7 @@ const ask = Effect.fnUntraced(function* (turn: Turn) {
   return yield* requestReply(turn, {
     system: turn.scrub(system),
     messages: toRequestMessages(messages, { model: model.name, image: model.image }),
-    tools: toolbox.definitions,
+    tools: yield* toolbox.offer(turn),
     effort: model.effort,
     purpose: "turn",
   });

@@ -27,7 +27,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
   let choice = yield* openingChoice(options.model, conversation.model());
   let model = yield* openModel(choice);
   const toolbox = yield* makeToolbox(options, context);
-  const overhead = estimateTextTokens(toolbox.systemPrompt + JSON.stringify(toolbox.definitions));
+  const overhead = estimateTextTokens(toolbox.systemPrompt + JSON.stringify(toolbox.definitions()));
   if (choice !== conversation.model()) conversation.record({ type: "model", ...choice });
 
   let inbox: Inbox = { texts: [], open: false };

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect";
 import { head } from "../../domain/text.ts";
+import { describeCommands } from "./tools/confinement.ts";
 import { display } from "./tools/encoding.ts";
 import { inspectFile, readStart } from "./tools/files.ts";
 import type { Workbench } from "./tools/workbench.ts";
@@ -33,12 +34,6 @@ const CHANGING = `# Changing code
 - Use Read, Grep, Glob, Edit and Write for files, and Bash for running things.
 - Changes that you did not make are the user's work: leave them. Commit only when asked.
 - Keep secrets out of code, commits and answers.`;
-
-const describeCommands = ({ sandbox, policy: { network } }: Workbench): string => {
-  if (sandbox === undefined) return "Commands run directly on the user's machine, with no sandbox. Take care.";
-  const reach = network === true ? "the network" : network === false ? "no network" : `only ${network.join(", ")}`;
-  return `Commands run in a sandbox. They can write in the working directory and in $TMPDIR, and can reach ${reach}. Credentials are hidden, and git's configuration and hooks are read-only. Empty directories named like agent configuration (.claude, opencode.json) are the sandbox's placeholders: ignore them.`;
-};
 
 // The path policy applies: a repository's AGENTS.md could be a link to one of the user's secrets.
 const readGuide = Effect.fnUntraced(

@@ -5,8 +5,9 @@ import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import type { PathDeniedError, SandboxUnavailableError, SpawnError } from "../../../domain/errors.ts";
 import type { ToolKind } from "../../../domain/events.ts";
+import type { ToolMessage } from "../../../domain/modelMessage.ts";
 import type { Gate, ToolCall, Verdict } from "../../../domain/permissions.ts";
-import type { ToolDefinition } from "../../../domain/tools.ts";
+import type { ToolDefinition, ToolOutput } from "../../../domain/tools.ts";
 import { describeSchemaError } from "../../../domain/validation.ts";
 import type { Channel } from "../../../ports/AgentBackend.ts";
 import type { Workbench } from "./workbench.ts";
@@ -30,11 +31,14 @@ export interface Call {
   ) => Effect.Effect<void, ToolError>;
 }
 
+/** What a call gives the model. */
+export type ToolResult = ToolOutput & Pick<ToolMessage, "images">;
+
 /** A built-in or MCP tool. */
 export interface Tool {
   readonly definition: ToolDefinition;
   readonly kind: ToolKind;
-  readonly run: (input: unknown, call: Call, bench: Workbench) => Effect.Effect<string, ToolFailure>;
+  readonly run: (input: unknown, call: Call, bench: Workbench) => Effect.Effect<string | ToolResult, ToolFailure>;
 }
 
 /** Makes a tool whose parameters are both shown to the model and checked by one schema. */

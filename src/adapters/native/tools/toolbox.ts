@@ -6,7 +6,7 @@ import type * as Scope from "effect/Scope";
 import { messageOf, ToolNameReservedError } from "../../../domain/errors.ts";
 import type { ToolKind } from "../../../domain/events.ts";
 import { type Enforcement, isReadOnly } from "../../../domain/profile.ts";
-import type { ToolDefinition, ToolOutput } from "../../../domain/tools.ts";
+import type { ToolDefinition } from "../../../domain/tools.ts";
 import type { BackendContext, Channel, OpenError } from "../../../ports/AgentBackend.ts";
 import type { AgentRuntime } from "../../../ports/AgentRuntime.ts";
 import type { JsonSchemas } from "../../../ports/JsonSchemas.ts";
@@ -16,26 +16,34 @@ import { makeSystemPrompt } from "../systemPrompt.ts";
 import { AskUser } from "./askUser.ts";
 import { Delete, Edit, Write } from "./change.ts";
 import { Bash, makeRunCommand } from "./commands.ts";
+import { enforcementOf } from "./confinement.ts";
 import { Git } from "./git.ts";
 import { GitCommit } from "./gitCommit.ts";
 import type { ToolboxOptions } from "./options.ts";
 import { clip } from "./output.ts";
 import { Read } from "./read.ts";
 import { Glob, Grep } from "./search.ts";
-import { type Call, describeDenial, refuse, type Tool } from "./tool.ts";
-import { enforcementOf, makeWorkbench } from "./workbench.ts";
+import { type Call, describeDenial, refuse, type Tool, type ToolResult } from "./tool.ts";
+import { makeWorkbench } from "./workbench.ts";
 
 /** One session's tools, as the model loop sees them. */
 export interface Toolbox {
-  /** The profile's built-in tools, then those of MCP servers, then the embedder's. */
-  readonly definitions: ReadonlyArray<ToolDefinition>;
+  /**
+   * The tools to offer in the next request: the profile's built-in ones, then those of MCP servers, then the embedder's.
+   * It is the same array for as long as they stay the same.
+   */
+  readonly offer: (channel: Channel) => Effect.Effect<ReadonlyArray<ToolDefinition>>;
+  /** What was last offered. */
+  readonly definitions: () => ReadonlyArray<ToolDefinition>;
   /** The same for the life of the session, so that providers can cache it. */
   readonly systemPrompt: string;
   readonly enforcement: Enforcement;
+  /** Tells the tools that the model has lost their earlier results, as it does to a summary. */
+  readonly forget: () => void;
   /** Takes unknown names too. `concurrent` calls may run beside each other. */
   readonly describe: (name: string) => { kind: ToolKind; embedderTool?: string; concurrent: boolean };
   /** Checks the input, gets permission and runs the tool. Every failure is a result that the model can act on. */
-  readonly run: (call: { callId: string; name: string; input: unknown }, channel: Channel) => Effect.Effect<ToolOutput>;
+  readonly run: (call: { callId: string; name: string; input: unknown }, channel: Channel) => Effect.Effect<ToolResult>;
 }
 
 /** No result is longer, so that one call cannot fill the model's context. */
@@ -80,20 +88,24 @@ export const makeToolbox: (
         channel.authorize({ gate, call: { callId, name, kind: tool.kind, rawInput: input, ...details } }),
         (verdict) => (verdict.decision === "allow" ? Effect.void : refuse(describeDenial(verdict))),
       );
-    return Effect.map(tool.run(input, { channel, authorize }, bench), (content): ToolOutput => ({ content }));
+    return Effect.map(tool.run(input, { channel, authorize }, bench), (result): ToolResult =>
+      typeof result === "string" ? { content: result } : result,
+    );
   };
 
   return {
-    definitions,
+    offer: () => Effect.succeed(definitions),
+    definitions: () => definitions,
     systemPrompt: yield* makeSystemPrompt(bench),
-    enforcement: enforcementOf(bench),
+    enforcement: enforcementOf(bench, profile),
+    forget: bench.forget,
     describe: (name) => ({
       kind: tools.get(name)?.kind ?? "other",
       concurrent: readers.some(({ definition }) => definition.name === name),
       ...(embedded.has(name) && { embedderTool: name }),
     }),
     run: (call, channel) =>
-      Effect.suspend((): Effect.Effect<ToolOutput, unknown> => dispatch(call, channel)).pipe(
+      Effect.suspend((): Effect.Effect<ToolResult, unknown> => dispatch(call, channel)).pipe(
         Effect.catchCause((cause) => Effect.succeed({ content: messageOf(Cause.squash(cause)), isError: true })),
         Effect.map((output) => ({ ...output, content: clip(context.scrub(output.content), MAX_RESULT_CHARS) })),
       ),

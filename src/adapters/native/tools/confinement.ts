@@ -1,0 +1,82 @@
+import * as Effect from "effect/Effect";
+import { Path } from "effect/Path";
+import * as Predicate from "effect/Predicate";
+import { invoke } from "../../../domain/callbacks.ts";
+import { InvalidOptionsError } from "../../../domain/errors.ts";
+import { type Enforcement, isReadOnly, type Profile } from "../../../domain/profile.ts";
+import type { AccessPolicy } from "../../../domain/sandbox.ts";
+import { decodeOptions } from "../../../domain/validation.ts";
+import type { BackendContext } from "../../../ports/AgentBackend.ts";
+import { AgentRuntime } from "../../../ports/AgentRuntime.ts";
+import { Sandbox } from "../../../ports/Sandbox.ts";
+import { Workspace } from "../../../ports/Workspace.ts";
+import { commandEnvironment } from "./environment.ts";
+import { ProtectedPathsPolicy, type ToolboxOptions } from "./options.ts";
+
+/** What one session's tools may touch, and how its commands are held to that. */
+export interface Confinement {
+  readonly protectedPaths: ProtectedPathsPolicy;
+  readonly policy: AccessPolicy;
+  /** Absent when commands run unconfined. */
+  readonly sandbox: Sandbox["Service"] | undefined;
+  /** The whole environment of a command. */
+  readonly environment: Readonly<Record<string, string>>;
+}
+
+const loadProtectedPaths = ({ hostPorts }: ToolboxOptions, { sessionId, workdir }: BackendContext) => {
+  const given = hostPorts?.protectedPaths ?? {};
+  if (!Predicate.isFunction(given)) return Effect.succeed(given);
+  return invoke((signal) => given({ sessionId, workdir, signal })).pipe(
+    Effect.mapError((reason) => new InvalidOptionsError({ message: `hostPorts.protectedPaths failed: ${reason}` })),
+    Effect.flatMap(decodeOptions(ProtectedPathsPolicy, "result of hostPorts.protectedPaths")),
+  );
+};
+
+const findSandbox = Effect.fnUntraced(function* (policy: AccessPolicy, allowUnsandboxed: boolean | undefined) {
+  const sandbox = yield* Sandbox;
+  // A sandbox that works but cannot hold a list of domains is no reason to run without one.
+  if (allowUnsandboxed && !(yield* Effect.isSuccess(sandbox.check({ ...policy, network: false })))) return undefined;
+  yield* sandbox.check(policy);
+  return sandbox;
+});
+
+/** Settles a session's path policy and its sandbox. */
+export const confine = Effect.fnUntraced(function* (options: ToolboxOptions, context: BackendContext) {
+  const { profile, workdir } = context;
+  const workspace = yield* Workspace;
+  const path = yield* Path;
+  const protectedPaths: ProtectedPathsPolicy = yield* loadProtectedPaths(options, context);
+  const absolute = (...paths: ReadonlyArray<string | undefined>) =>
+    paths.filter(Predicate.isString).map((entry) => path.resolve(workdir, entry));
+  const granted = yield* workspace.policy({
+    profile,
+    workdir,
+    sandbox: options.sandbox,
+    network: false,
+    hidden: [...context.hidden, ...absolute(protectedPaths.credentialDir)],
+    protected: absolute(protectedPaths.projectStateDir, protectedPaths.trustStoreFile),
+  });
+  // Each command gets a fresh /tmp, so this is where one leaves a file for the next.
+  const scratch = isReadOnly(profile) ? undefined : yield* workspace.open(undefined);
+  const policy = scratch === undefined ? granted : { ...granted, writable: [...granted.writable, scratch] };
+  const runtime = yield* AgentRuntime;
+  const sandbox = profile === "none" ? undefined : yield* findSandbox(policy, options.allowUnsandboxed);
+  const online = sandbox === undefined || policy.network !== false;
+  const environment = commandEnvironment(yield* runtime.env, { online, scratch, confined: sandbox !== undefined });
+  return { protectedPaths, policy, sandbox, environment } satisfies Confinement;
+});
+
+/** Who holds the session's limits. Without a sandbox, only a profile that has no shell keeps any. */
+export const enforcementOf = ({ sandbox, policy }: Confinement, profile: Profile): Enforcement => {
+  if (sandbox !== undefined)
+    return { writes: "os", approvals: "host", network: policy.network === true ? "none" : "os" };
+  const held = isReadOnly(profile) ? "host" : "none";
+  return { writes: held, approvals: "host", network: held };
+};
+
+/** What the model is told about where its commands run. */
+export const describeCommands = ({ sandbox, policy: { network } }: Confinement): string => {
+  if (sandbox === undefined) return "Commands run directly on the user's machine, with no sandbox. Take care.";
+  const reach = network === true ? "the network" : network === false ? "no network" : `only ${network.join(", ")}`;
+  return `Commands run in a sandbox. They can write in the working directory and in $TMPDIR, and can reach ${reach}. Credentials are hidden, and git's configuration and hooks are read-only. Empty directories named like agent configuration (.claude, opencode.json) are the sandbox's placeholders: ignore them.`;
+};
