@@ -1,10 +1,15 @@
+import { Buffer } from "node:buffer";
 import * as ByteSize from "effect/ByteSize";
 import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
 import type { PlatformError } from "effect/PlatformError";
+import * as Result from "effect/Result";
 import * as Schema from "effect/Schema";
 import { unifiedDiff } from "../../../domain/diff.ts";
+import { display } from "../../../domain/encoding.ts";
+import type { Scrub } from "../../../domain/masks.ts";
+import { rewrite } from "../../../domain/rewrite.ts";
 import type { Confine } from "./confinement.ts";
 import { authorize, Count, method, nullish, type Permissions, SystemText } from "./method.ts";
 import { invalidParams, requestFailed, resourceNotFound } from "./rpcError.ts";
@@ -21,7 +26,11 @@ const failed = (error: PlatformError) => requestFailed(error.message);
 
 // Agents write back what they read, so a byte-order mark is kept, and a lossy reading is only ever displayed.
 const exactly = new TextDecoder("utf-8", { ignoreBOM: true, fatal: true });
-const forDisplay = new TextDecoder("utf-8", { ignoreBOM: true });
+const shown = (bytes: Uint8Array | undefined): string =>
+  bytes === undefined ? "" : (display(bytes) ?? new TextDecoder().decode(bytes));
+
+const isSame = (a: Uint8Array | undefined, b: Uint8Array | undefined): boolean =>
+  a && b ? Buffer.compare(a, b) === 0 : a === b;
 
 /** The offset that lies `count` lines after `from`, or the end of the text. */
 const skipLines = (text: string, from: number, count: number): number => {
@@ -32,11 +41,18 @@ const skipLines = (text: string, from: number, count: number): number => {
   return offset;
 };
 
+/** What the `fs/*` methods work with. */
+export interface FileOptions extends Permissions {
+  readonly missingFileReadsEmpty?: boolean | undefined;
+  /** Stores UTF-8 with the given line ends, whatever the file had. */
+  readonly exactWrites?: boolean | undefined;
+  /** An agent is shown masks in a digest or a delegate's answer, and may write one back. */
+  readonly scrub?: Scrub | undefined;
+}
+
 /** The `fs/*` methods. */
-export const makeFileMethods = Effect.fnUntraced(function* (
-  confine: Confine,
-  options: Permissions & { readonly missingFileReadsEmpty?: boolean | undefined },
-) {
+export const makeFileMethods = Effect.fnUntraced(function* (confine: Confine, options: FileOptions) {
+  const { exactWrites: exact, scrub = (text) => text } = options;
   const fs = yield* FileSystem;
   const paths = yield* Path;
 
@@ -65,9 +81,12 @@ export const makeFileMethods = Effect.fnUntraced(function* (
     return { content: text.slice(start, limit == null ? undefined : skipLines(text, start, limit)) };
   });
 
-  const write = (path: string, bytes: Uint8Array) =>
+  // In place, which keeps the file's owner, attributes and other names.
+  const write = (path: string, bytes: Uint8Array, before: Uint8Array | undefined) =>
     fs.makeDirectory(paths.dirname(path), { recursive: true }).pipe(
       Effect.andThen(fs.writeFile(path, bytes)),
+      // On a full disk the file has been emptied by now.
+      Effect.tapError(() => (before === undefined ? Effect.void : Effect.ignore(fs.writeFile(path, before)))),
       Effect.mapBoth({ onSuccess: () => ({}), onFailure: failed }),
       // A cancel must not leave half a file.
       Effect.uninterruptible,
@@ -75,10 +94,10 @@ export const makeFileMethods = Effect.fnUntraced(function* (
 
   const admitWrite = Effect.fnUntraced(function* (params: typeof WriteParams.Type) {
     const path = yield* confine(params.path, "write");
-    const bytes = new TextEncoder().encode(params.content);
-    if (bytes.length > MAX_FILE_BYTES) return yield* tooLarge("The content");
-    const current = Effect.map(load(path), (loaded) => loaded && forDisplay.decode(loaded));
-    const before = yield* current;
+    if (Buffer.byteLength(params.content) > MAX_FILE_BYTES) return yield* tooLarge("The content");
+    const before = yield* load(path);
+    const written = rewrite(before, params.content, { scrub, hidesSecret: () => false, exact });
+    if (Result.isFailure(written)) return yield* invalidParams(`${path} was not written. ${written.failure}`);
     if (!options.covers({ kind: "write", path })) {
       yield* authorize(options, {
         name: "fs/write_text_file",
@@ -86,14 +105,14 @@ export const makeFileMethods = Effect.fnUntraced(function* (
         title: `Write ${path}`,
         rawInput: { path, content: params.content },
         paths: [path],
-        diff: unifiedDiff(path, before ?? "", params.content),
+        diff: unifiedDiff(path, shown(before), shown(written.success)),
       });
       // An approval can take long, and it is for the change that was shown.
-      if ((yield* confine(params.path, "write")) !== path || (yield* current) !== before) {
+      if ((yield* confine(params.path, "write")) !== path || !isSame(yield* load(path), before)) {
         return yield* requestFailed(`${params.path} changed while the write awaited approval. Read it again.`);
       }
     }
-    return write(path, bytes);
+    return write(path, written.success, before);
   });
 
   return {

@@ -4,62 +4,125 @@ import * as Option from "effect/Option";
 import * as Result from "effect/Result";
 import * as Schema from "effect/Schema";
 import { unifiedDiff } from "../../../domain/diff.ts";
+import { display } from "../../../domain/encoding.ts";
 import { accessTo } from "../../../domain/paths.ts";
-import { display } from "./encoding.ts";
+import type { Verdict } from "../../../domain/permissions.ts";
+import { rewrite, type RewriteOptions } from "../../../domain/rewrite.ts";
+import { REDACTED } from "../../../domain/secrets.ts";
 import {
   authorizePath,
   changedMeanwhile,
   inspect,
   missing,
+  nearMiss,
   readStart,
   snapshot,
   type Snapshot,
-  writeAtomically,
 } from "./files.ts";
+import { withGuides } from "./guides.ts";
+import { type Knowledge, WHOLE } from "./memory.ts";
 import { clip } from "./output.ts";
 import { MAX_FILE_BYTES, replaceText } from "./replace.ts";
+import { hardLinksOf, save } from "./save.ts";
 import { type Call, defineTool, refuse, text } from "./tool.ts";
 import type { Target, Workbench } from "./workbench.ts";
 
 const file_path = text("Absolute, or relative to the working directory");
 const NOTHING = new Uint8Array();
 
-const diffOf = ({ shown }: Target, before: Uint8Array, after: Uint8Array): string =>
+/** How much of a diff an approval shows. */
+const SHOWN_DIFF_BYTES = 65_536;
+
+const rewriteOptions = ({ context, memory, options }: Workbench, { path }: Target): RewriteOptions => ({
+  scrub: context.scrub,
+  hidesSecret: memory.hidesSecret,
+  encoding: memory.encodingOf(path),
+  exact: options.exactWrites,
+});
+
+const diffOf = ({ memory }: Workbench, { path, shown }: Target, before: Uint8Array, after: Uint8Array): string =>
   unifiedDiff(
     shown,
-    display(before) ?? `[${before.length} bytes of binary data]\n`,
-    display(after) ?? Buffer.from(after).toString(),
+    display(before, memory.encodingOf(path)) ?? `[${before.length} bytes of binary data]\n`,
+    display(after, memory.encodingOf(path)) ?? Buffer.from(after).toString(),
   );
 
-/** Shows a change for approval and makes it, unless the file is no longer the one that was shown. Returns the diff. */
-const applyChange = Effect.fnUntraced(function* (
-  call: Call,
-  bench: Workbench,
-  change: { verb: string; given: string; target: Target; before: Snapshot | undefined; after: Uint8Array },
-) {
-  const { verb, given, target, before, after } = change;
-  const diff = diffOf(target, before?.bytes ?? NOTHING, after);
-  yield* authorizePath(call, bench, { given, target, access: "write", title: `${verb} ${target.shown}`, diff });
+/** Whether a person allowed a call, having been shown all of its diff. A rule or a hook has looked at nothing. */
+const personSaw = ({ context }: Workbench, call: Call, verdict: Verdict | void, diff: string): boolean =>
+  (verdict
+    ? verdict.decidedBy === "human"
+    : context.profile === "ask" && "supervised" in call.channel && !call.channel.supervised) &&
+  Buffer.byteLength(diff) <= SHOWN_DIFF_BYTES;
+
+const UNSEEN: Record<Exclude<Knowledge, "whole">, string> = {
+  none: "It has content that you have not read. Read it first",
+  part: "You have read only part of it. Read the rest first",
+  changed: "It has changed since you read it. Read it again",
+};
+
+/** Why a file must not be replaced as a whole, if it has anything to lose that the model has not seen. */
+const explainUnseen = ({ memory, options }: Workbench, { path }: Target, before: Buffer, after: Uint8Array) => {
+  if (options.blindWrites || before.length === 0 || before.equals(after)) return undefined;
+  const knowledge = memory.knowledgeOf(path, before);
+  if (knowledge === "whole") return undefined;
+  return display(before, memory.encodingOf(path)) === undefined
+    ? "It is binary, so you cannot see what would be lost. If it is meant to go, Delete it first."
+    : `${UNSEEN[knowledge]}, and keep what others wrote. Edit can change a part without that.`;
+};
+
+interface Change {
+  readonly verb: string;
+  readonly given: string;
+  readonly target: Target;
+  readonly before: Snapshot | undefined;
+  readonly after: Uint8Array;
+  /** Why only a person may allow it. */
+  readonly unseen?: string | undefined;
+}
+
+/** Shows a change for approval and makes it, unless the file is no longer the one that was shown. */
+const applyChange = Effect.fnUntraced(function* (call: Call, bench: Workbench, change: Change) {
+  const { verb, given, target, before, after, unseen } = change;
+  const diff = diffOf(bench, target, before?.bytes ?? NOTHING, after);
+  const title = `${verb} ${target.shown}`;
+  const verdict = yield* authorizePath(call, bench, { given, target, access: "write", title, diff });
+  const links = yield* hardLinksOf(bench, before);
   const now = yield* snapshot(bench, target);
   if (now && before ? !now.bytes.equals(before.bytes) : now !== before) return yield* changedMeanwhile(target.shown);
-  yield* writeAtomically(bench, target.path, after, now?.info);
-  return diff;
+  if (unseen !== undefined && !personSaw(bench, call, verdict, diff)) {
+    return yield* refuse(`${target.shown} was not changed. ${unseen}`);
+  }
+  yield* save(bench, target.path, { before: now, after, links });
+  const note = links === "parted" ? " It was a hard link, and its other names keep the old content." : "";
+  return { diff, note };
 });
 
 /** Creates or replaces a file. */
 export const Write = defineTool({
   name: "Write",
   kind: "edit",
-  description: `Writes a file as UTF-8, exactly as given, creating its directories. It replaces a file that exists.
-To change part of a file use Edit, which also keeps its encoding and line ends.`,
+  description: `Writes a whole file, creating its directories. Read all of a file that exists before you replace it.
+Such a file keeps its encoding and line ends. To change part of a file use Edit.`,
   parameters: Schema.Struct({ file_path, content: Schema.String.annotate({ description: "The whole file" }) }),
   run: Effect.fnUntraced(function* ({ file_path: given, content }, call, bench) {
-    const after = Buffer.from(content);
-    if (after.length > MAX_FILE_BYTES) return yield* refuse("content is larger than 16 MiB, the limit.");
+    if (Buffer.byteLength(content) > MAX_FILE_BYTES) return yield* refuse("content is larger than 16 MiB, the limit.");
     const target = yield* bench.locate(given, "write");
     const before = yield* snapshot(bench, target);
-    yield* applyChange(call, bench, { verb: "Write", given, target, before, after });
-    return `${before === undefined ? "Created" : "Replaced"} ${target.shown} (${after.length} bytes).`;
+    const written = rewrite(before?.bytes, content, rewriteOptions(bench, target));
+    if (Result.isFailure(written)) return yield* refuse(`${target.shown} was not written. ${written.failure}`);
+    const after = written.success;
+    const unseen = before && explainUnseen(bench, target, before.bytes, after);
+    const twin = before ? undefined : yield* nearMiss(bench, target);
+    const { note } = yield* applyChange(call, bench, { verb: "Write", given, target, before, after, unseen });
+    bench.memory.see(target.path, after, WHOLE);
+
+    const addsMask = Buffer.from(after).includes(REDACTED) && !before?.bytes.includes(REDACTED);
+    const result = [
+      `${before === undefined ? "Created" : "Replaced"} ${target.shown} (${after.length} bytes).${note}`,
+      ...(twin === undefined ? [] : [twin]),
+      ...(addsMask ? [`${REDACTED} was written as plain text, with no secret behind it.`] : []),
+    ];
+    return yield* withGuides(bench, target, result.join(" "));
   }),
 });
 
@@ -79,13 +142,18 @@ old_string must occur once unless replace_all is set: include just enough lines 
   run: Effect.fnUntraced(function* ({ file_path: given, old_string, new_string, replace_all = false }, call, bench) {
     const target = yield* bench.locate(given, "write");
     const before = yield* snapshot(bench, target);
-    if (before === undefined) return yield* missing(target);
-    const edited = replaceText(before.bytes, { search: old_string, replacement: new_string, all: replace_all });
+    if (before === undefined) return yield* missing(bench, target);
+    const edit = { search: old_string, replacement: new_string, all: replace_all };
+    const edited = replaceText(before.bytes, edit, rewriteOptions(bench, target));
     if (Result.isFailure(edited)) return yield* refuse(`${target.shown} was not changed. ${edited.failure}`);
     const { bytes: after, count } = edited.success;
-    const diff = yield* applyChange(call, bench, { verb: "Edit", given, target, before, after });
+    const { diff, note } = yield* applyChange(call, bench, { verb: "Edit", given, target, before, after });
+    // An edit teaches the model nothing about the rest of the file, nor about what someone else did to it.
+    const knowledge = bench.memory.knowledgeOf(target.path, before.bytes);
+    if (knowledge !== "changed") bench.memory.see(target.path, after, knowledge === "whole" ? WHOLE : []);
     const shown = clip(bench.context.scrub(diff), 4000);
-    return `Edited ${target.shown} (${count} ${count === 1 ? "replacement" : "replacements"}).\n${shown}`;
+    const result = `Edited ${target.shown} (${count} ${count === 1 ? "replacement" : "replacements"}).${note}\n${shown}`;
+    return yield* withGuides(bench, target, result);
   }),
 });
 
@@ -105,18 +173,22 @@ const MAX_SHOWN_BYTES = 1024 * 1024;
 const survey = Effect.fnUntraced(function* (bench: Workbench, given: string) {
   const target = yield* locateEntry(bench, given);
   const info = yield* inspect(bench, target.path);
-  if (info === undefined) return yield* missing(target);
+  if (info === undefined) return yield* missing(bench, target);
   if (info.type === "Directory") return yield* refuse(`${target.shown} is a directory. Delete takes one file.`);
   const size = Number(info.size);
+  const bytes =
+    info.type === "File" && size <= MAX_FILE_BYTES
+      ? yield* Effect.orElseSucceed(readStart(bench, target.path, MAX_FILE_BYTES), () => undefined)
+      : undefined;
   const lost =
     info.type === "SymbolicLink"
       ? `[a link to ${yield* bench.fs.readLink(target.path)}]\n`
-      : info.type === "File" && size <= MAX_SHOWN_BYTES
-        ? display(yield* readStart(bench, target.path, MAX_SHOWN_BYTES))
+      : bytes && size <= MAX_SHOWN_BYTES
+        ? display(bytes, bench.memory.encodingOf(target.path))
         : undefined;
   const diff = unifiedDiff(target.shown, lost ?? `[${size} bytes]\n`, "");
   const stamp = [target.path, Option.getOrNull(info.ino), Option.getOrNull(info.mtime)?.getTime(), diff].join("\0");
-  return { target, diff, stamp };
+  return { target, bytes, diff, stamp };
 });
 
 /** Removes one file or link. */
@@ -126,10 +198,15 @@ export const Delete = defineTool({
   description: "Deletes one file. Given a symbolic link, it deletes the link and not what the link leads to.",
   parameters: Schema.Struct({ file_path }),
   run: Effect.fnUntraced(function* ({ file_path: given }, call, bench) {
-    const { target, diff, stamp } = yield* survey(bench, given);
-    yield* call.authorize("standard", { title: `Delete ${target.shown}`, paths: [target.path], diff });
+    const { target, bytes, diff, stamp } = yield* survey(bench, given);
+    const verdict = yield* call.authorize("standard", { title: `Delete ${target.shown}`, paths: [target.path], diff });
     if ((yield* survey(bench, given)).stamp !== stamp) return yield* changedMeanwhile(target.shown);
+    // A file need not be read to be deleted. But one that was may have been judged by content that it no longer has.
+    const stale = bytes && !bench.options.blindWrites && bench.memory.knowledgeOf(target.path, bytes) === "changed";
+    if (stale && !personSaw(bench, call, verdict, diff)) {
+      return yield* refuse(`${target.shown} was not deleted. ${UNSEEN.changed}, to see whether it should still go.`);
+    }
     yield* bench.fs.remove(target.path);
-    return `Deleted ${target.shown}.`;
+    return yield* withGuides(bench, target, `Deleted ${target.shown}.`);
   }),
 });

@@ -1,10 +1,9 @@
 import { Buffer } from "node:buffer";
-import { randomUUID } from "node:crypto";
 import * as Effect from "effect/Effect";
 import type { File } from "effect/FileSystem";
-import * as Option from "effect/Option";
 import type { PlatformError } from "effect/PlatformError";
 import * as Stream from "effect/Stream";
+import { describeDifference, fold } from "../../../domain/lookalikes.ts";
 import { MAX_FILE_BYTES } from "./replace.ts";
 import { type Call, refuse } from "./tool.ts";
 import type { Target, Workbench } from "./workbench.ts";
@@ -24,8 +23,35 @@ export const inspectFile = Effect.fnUntraced(function* (bench: Workbench, { path
   );
 });
 
+// A path that was dragged into a terminal has a backslash before each space.
+const alike = (name: string): string => fold(name).replaceAll("\\", "").toLowerCase();
+
+/** Says which path is really there, if one differs from the target only by case, spacing or look-alike characters. */
+export const nearMiss = Effect.fnUntraced(
+  function* (bench: Workbench, target: Target) {
+    const { fs, path, policy } = bench;
+    let found = target.inside ? policy.workdir : path.parse(target.path).root;
+    for (const name of path.relative(found, target.path).split(path.sep)) {
+      const directory = yield* bench.locate(found, "read").pipe(Effect.orElseSucceed(() => undefined));
+      if (target.inside && !directory?.inside) return undefined;
+      const there = (yield* inspect(bench, path.join(found, name))) !== undefined;
+      const real = there ? name : (yield* fs.readDirectory(found)).find((entry) => alike(entry) === alike(name));
+      if (real === undefined) return undefined;
+      found = path.join(found, real);
+    }
+    // A name that the session may not see is not given away.
+    yield* bench.locate(found, "read");
+    const shown = target.inside ? path.relative(policy.workdir, found).replaceAll(path.sep, "/") : found;
+    return `There is ${JSON.stringify(shown)}, which looks the same. ${describeDifference(shown, target.shown)}`.trim();
+  },
+  Effect.orElseSucceed(() => undefined),
+);
+
 /** Ends a call that named a file which is not there. */
-export const missing = ({ shown }: Target) => refuse(`${shown} does not exist. Find the right path with Glob.`);
+export const missing = (bench: Workbench, target: Target) =>
+  Effect.flatMap(nearMiss(bench, target), (near = "Find the right path with Glob.") =>
+    refuse(`${target.shown} does not exist. ${near}`),
+  );
 
 /** At most the first `limit` bytes of a regular file. */
 export const readStart = ({ fs }: Workbench, path: string, limit: number): Effect.Effect<Buffer, PlatformError> =>
@@ -47,31 +73,6 @@ export const snapshot = Effect.fnUntraced(function* (bench: Workbench, target: T
   return { bytes: yield* readStart(bench, target.path, MAX_FILE_BYTES + 1), info } satisfies Snapshot;
 });
 
-/** Writes beside the file and renames, so that no reader or crash sees half of it. Mode and owner stay. */
-export const writeAtomically = Effect.fnUntraced(
-  function* ({ fs, path }: Workbench, file: string, bytes: Uint8Array, before: File.Info | undefined) {
-    yield* fs.makeDirectory(path.dirname(file), { recursive: true });
-    const draft = path.join(path.dirname(file), `.turnwise-${randomUUID()}`);
-    yield* Effect.addFinalizer(() => Effect.ignore(fs.remove(draft, { force: true })));
-    yield* Effect.scoped(
-      Effect.gen(function* () {
-        const handle = yield* fs.open(draft, { flag: "wx", mode: before === undefined ? 0o666 : 0o600 });
-        if (bytes.length > 0) yield* handle.writeAll(bytes);
-        yield* handle.sync;
-      }),
-    );
-    if (before !== undefined) {
-      const owner = Option.all([before.uid, before.gid]);
-      // Only root may give a file away; for anyone else the file is theirs, as after any editor's save.
-      if (Option.isSome(owner)) yield* Effect.ignore(fs.chown(draft, ...owner.value));
-      yield* fs.chmod(draft, before.mode & 0o7777);
-    }
-    yield* fs.rename(draft, file);
-  },
-  Effect.scoped,
-  Effect.uninterruptible,
-);
-
 /** Ends a call whose subject is no longer what was approved. */
 export const changedMeanwhile = (shown: string) =>
   refuse(`${shown} changed while the call waited for approval, so nothing was done. Look at it again, then retry.`);
@@ -84,6 +85,7 @@ export const authorizePath = Effect.fnUntraced(function* (
 ) {
   const { given, target, access, title, diff } = request;
   const gate = access === "read" && target.inside ? "workdir_read" : "standard";
-  yield* call.authorize(gate, { title, paths: [target.path], diff });
+  const verdict = yield* call.authorize(gate, { title, paths: [target.path], diff });
   if ((yield* bench.locate(given, access)).path !== target.path) yield* changedMeanwhile(target.shown);
+  return verdict;
 });

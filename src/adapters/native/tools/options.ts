@@ -69,6 +69,12 @@ export const ToolboxOptions = Schema.Struct({
   bashApproval: Schema.optional(Schema.Literals(["gated", "escalate", "raw"])),
   /** Permits running commands without a sandbox where none works. */
   allowUnsandboxed: Schema.optional(Schema.Boolean),
+  /** Lets `Write` and `Delete` destroy content that the model has not seen. */
+  blindWrites: Schema.optional(Schema.Boolean),
+  /** Has `Write` store UTF-8 with the given line ends whatever the file had, and every change part hard links. */
+  exactWrites: Schema.optional(Schema.Boolean),
+  /** Which `AGENTS.md` and `CLAUDE.md` files the model gets: the repository's (default), or the workdir's `AGENTS.md` alone. */
+  projectInstructions: Schema.optional(Schema.Literals(["repository", "workdir"])),
   sandbox: Schema.optional(SandboxOptions),
   mcpServers: Schema.optional(Schema.Array(McpServer)),
 });

@@ -1,5 +1,10 @@
 import * as Result from "effect/Result";
-import { decodeExactly } from "./encoding.ts";
+import { decodeExactly, display, type ExactText } from "../../../domain/encoding.ts";
+import { describeDifference, findLookalike } from "../../../domain/lookalikes.ts";
+import { findSecrets, type Span, unmask, withMasks } from "../../../domain/masks.ts";
+import { explainUnwritable, type RewriteOptions, toBytes, withLineEnds } from "../../../domain/rewrite.ts";
+import { REDACTED } from "../../../domain/secrets.ts";
+import { head, tail } from "../../../domain/text.ts";
 
 /** What `Edit` asks for. Both texts are literal. */
 export interface Replacement {
@@ -11,12 +16,7 @@ export interface Replacement {
 /** The largest file that is edited, before and after. */
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
 
-/** Where `search` starts in `text`, each time that it does not overlap the time before. */
-const occurrences = (text: string, search: string): Array<number> => {
-  const found: Array<number> = [];
-  for (let at = text.indexOf(search); at >= 0; at = text.indexOf(search, at + search.length)) found.push(at);
-  return found;
-};
+const NO_SECRETS: RewriteOptions = { scrub: (text) => text, hidesSecret: () => false };
 
 /** Maps ascending offsets in `content` without the CR of each CRLF to offsets in `content`. */
 const offsetsInto = (content: string): ((offset: number) => number) => {
@@ -31,67 +31,90 @@ const offsetsInto = (content: string): ((offset: number) => number) => {
   };
 };
 
-/**
- * `replacement` with the line ends of the text that it replaces. A line that was there before keeps its own, so that
- * a file with mixed line ends changes no more than it must. A new line ends like the one before it.
- */
-const withLineEnds = (replacement: string, replaced: string, nearest: string): string => {
-  const ends = new Map<string, Array<string>>();
-  for (const line of replaced.split("\n").slice(0, -1).toReversed()) {
-    const [body, end] = line.endsWith("\r") ? [line.slice(0, -1), "\r\n"] : [line, "\n"];
-    const known = ends.get(body);
-    if (known === undefined) ends.set(body, [end]);
-    else known.push(end);
-  }
-  let end = nearest;
-  return replacement
-    .split("\n")
-    .map((line, index, lines) => {
-      if (index === lines.length - 1) return line;
-      if (line.endsWith("\r")) return `${line}\n`;
-      end = ends.get(line)?.pop() ?? end;
-      return line + end;
-    })
-    .join("");
+/** Maps offsets in a masked text to offsets in the text. One inside a mask has no counterpart. */
+const offsetsBehind = (secrets: ReadonlyArray<Span>): ((offset: number) => number | undefined) => {
+  let shift = 0;
+  const masks = secrets.map(({ start, end }) => {
+    const at = start - shift;
+    shift += end - start - REDACTED.length;
+    return { at, shift };
+  });
+  return (offset) => {
+    let [low, high] = [0, masks.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if ((masks[middle]?.at ?? 0) < offset) low = middle + 1;
+      else high = middle;
+    }
+    const last = low > 0 ? masks[low - 1] : undefined;
+    if (last === undefined) return offset;
+    return offset < last.at + REDACTED.length ? undefined : offset + last.shift;
+  };
 };
 
-const squeeze = (text: string): string => text.replace(/\s+/g, "");
-
-const explainMiss = (content: string, search: string): string => {
-  if (/^ *\d+\t/.test(search)) return "Leave out the line number and the tab that Read puts before each line.";
-  if (search.includes("\ufffd"))
-    return "The file has bytes that are not UTF-8; choose text that does not include them.";
-  if (squeeze(search) !== "" && squeeze(content).includes(squeeze(search))) {
-    return "The text is there with different whitespace. Read the lines again and copy their indentation exactly.";
+/** Where `search` is in the text as the model sees it. Nothing matches part of a secret, or part of its mask. */
+const occurrences = (text: string, search: string, secrets: ReadonlyArray<Span>) => {
+  const [view, behind] = [withMasks(text, secrets), offsetsBehind(secrets)];
+  const found: Array<Span> = [];
+  let overlaps = false;
+  for (let at = view.indexOf(search); at >= 0;) {
+    const [start, end] = [behind(at), behind(at + search.length)];
+    const whole = start !== undefined && end !== undefined;
+    if (whole && found.push({ start, end }) === 1) {
+      const next = view.indexOf(search, at + 1);
+      overlaps = next >= 0 && next < at + search.length;
+    }
+    at = view.indexOf(search, at + (whole ? search.length : 1));
   }
-  return "Read the file again and copy the text exactly.";
+  return { found, overlaps };
+};
+
+const explainMiss = (shown: string, search: string, file: ExactText): string => {
+  if (/^ *\d+\t/.test(search)) return "Leave out the line number and the tab that Read puts before each line.";
+  if (file.damaged && search.includes("\ufffd"))
+    return "The file has bytes that are not UTF-8; choose text that does not include them.";
+  const near = findLookalike(shown, search);
+  if (near === undefined) return "Read the file again and copy the text exactly.";
+
+  const above = shown.slice(0, near.start).split("\n");
+  const real = shown.slice(near.start, near.end);
+  if (real === search) return "It is only part of a secret's mask. Take in all of the mask, or none.";
+  const rest = head(shown.slice(near.end), 100).split("\n", 1).join("");
+  const lines = tail(above.at(-1) ?? "", 100) + head(real + rest, 4000);
+  const difference = describeDifference(real, search);
+  const kind = difference === "" ? "different whitespace." : `characters that only look the same. ${difference}`;
+  return `The text is at line ${above.length} with ${kind} Copy it from here:\n${lines}`;
 };
 
 /** Replaces text in a file's bytes and leaves every other byte as it is. A failure says how to recover. */
 export const replaceText = (
   bytes: Uint8Array,
   edit: Replacement,
+  options: RewriteOptions = NO_SECRETS,
 ): Result.Result<{ readonly bytes: Uint8Array; readonly count: number }, string> => {
-  const file = decodeExactly(bytes);
+  const { scrub, encoding } = options;
+  const file = decodeExactly(bytes, encoding);
   if (file === undefined) return Result.fail("The file is binary, and Edit changes only text.");
   if (edit.search === edit.replacement) return Result.fail("old_string and new_string are the same.");
   if (!edit.search.isWellFormed() || !edit.replacement.isWellFormed()) {
     return Result.fail("old_string or new_string has half of a surrogate pair.");
   }
-  if (!file.unicode && edit.replacement.match(/\P{ASCII}/gu)?.some((character) => !edit.search.includes(character))) {
-    return Result.fail("The file is not UTF-8, so new_string can add only ASCII. Use escapes for other characters.");
-  }
+  const unwritable = explainUnwritable(file, edit.replacement, edit.search);
+  if (unwritable !== undefined) return Result.fail(unwritable);
 
   const { content } = file;
-  const search = file.spell(edit.search);
+  const search = file.spell(scrub(edit.search));
   const replacement = file.spell(edit.replacement);
   // Read shows no CR, so LF stands for either line end. Search text that spells out a CR is taken at its word.
   const literal = search.includes("\r");
   const view = literal ? content : content.replaceAll("\r\n", "\n");
-  const found = occurrences(view, search);
-  const [first] = found;
-  if (first === undefined) return Result.fail(`old_string is not in the file. ${explainMiss(view, edit.search)}`);
-  if (!edit.all && view.includes(search, first + 1)) {
+  const { found, overlaps } = occurrences(view, search, findSecrets(view, scrub));
+  if (found.length === 0) {
+    const text = file.damaged ? (display(bytes, encoding) ?? "").replaceAll("\r\n", "\n") : view;
+    const shown = withMasks(text, findSecrets(text, scrub));
+    return Result.fail(`old_string is not in the file. ${explainMiss(shown, edit.search, file)}`);
+  }
+  if (!edit.all && (found.length > 1 || overlaps)) {
     return Result.fail(
       `old_string occurs ${Math.max(found.length, 2)} times. Add lines around it to single one out, or set replace_all.`,
     );
@@ -101,18 +124,36 @@ export const replaceText = (
   }
 
   const offset = literal ? (at: number) => at : offsetsInto(content);
+  const restore = restorer(search, replacement, options);
   const lastBreak = content.lastIndexOf("\n");
   let nextBreak = -1;
   let result = "";
   let kept = 0;
-  for (const at of found) {
-    const start = offset(at);
-    const end = offset(at + search.length);
+  for (const span of found) {
+    const [start, end] = [offset(span.start), offset(span.end)];
+    const restored = restore(view.slice(span.start, span.end));
+    if (Result.isFailure(restored)) return Result.fail(restored.failure);
     if (nextBreak < start) nextBreak = start > lastBreak ? lastBreak : content.indexOf("\n", start);
     const nearest = content[nextBreak - 1] === "\r" ? "\r\n" : "\n";
     result += content.slice(kept, start);
-    result += literal ? replacement : withLineEnds(replacement, content.slice(start, end), nearest);
+    result += literal ? restored.success : withLineEnds(restored.success, content.slice(start, end), nearest);
     kept = end;
   }
-  return Result.succeed({ bytes: file.toBytes(result + content.slice(kept)), count: found.length });
+  return Result.map(toBytes(file, result + content.slice(kept)), (edited) => ({ bytes: edited, count: found.length }));
+};
+
+/** Gives the replacement for a matched text, with its secrets. One mask in place of one is the same, however it is named. */
+const restorer = (search: string, replacement: string, options: RewriteOptions) => {
+  const [old, fresh] = [search.split(REDACTED), replacement.split(REDACTED)];
+  const [before = "", after = ""] = old;
+  const known = new Map<string, Result.Result<string, string>>();
+  return (matched: string): Result.Result<string, string> => {
+    const restored =
+      known.get(matched) ??
+      (old.length === 2 && fresh.length === 2
+        ? Result.succeed(fresh.join(matched.slice(before.length, matched.length - after.length)))
+        : unmask(matched, replacement, options));
+    known.set(matched, restored);
+    return restored;
+  };
 };

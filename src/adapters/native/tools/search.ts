@@ -1,68 +1,19 @@
 import * as Effect from "effect/Effect";
-import * as GlobPattern from "effect/Glob";
 import * as Option from "effect/Option";
 import * as Schema from "effect/Schema";
 import * as Stream from "effect/Stream";
 import { messageOf } from "../../../domain/errors.ts";
-import { PRIVATE_DIRECTORIES } from "../../../domain/paths.ts";
-import { authorizePath, inspect, inspectFile, missing } from "./files.ts";
-import { type Finding, scan } from "./scan.ts";
-import { type Call, defineTool, refuse, text, ToolError } from "./tool.ts";
-import type { Workbench } from "./workbench.ts";
+import { describeDifference, lookalikePattern } from "../../../domain/lookalikes.ts";
+import { maskedSlice, type Scrub } from "../../../domain/masks.ts";
+import { listFiles, type Listing } from "./listing.ts";
+import { PAGE_CHARS } from "./read.ts";
+import { type Finding, LINE_CHARS, scan } from "./scan.ts";
+import { defineTool, refuse, text, ToolError } from "./tool.ts";
 
 const MAX_FILES = 500;
 const MAX_MATCHES = 200;
 
-/** Splits a pattern into the path that it starts with and the rest. `app/[id]` is a path where it exists. */
-const splitPattern = Effect.fnUntraced(function* ({ fs, path, policy }: Workbench, pattern: string) {
-  const segments = pattern.split("/");
-  const upTo = (end: number) => segments.slice(0, end).join("/") || (end > 0 && pattern.startsWith("/") ? "/" : ".");
-  for (const [index, segment] of segments.entries()) {
-    if (
-      !/[*?[{\\]/.test(segment) ||
-      (yield* Effect.isSuccess(fs.access(path.resolve(policy.workdir, upTo(index + 1)))))
-    )
-      continue;
-    return { base: upTo(index), rest: segments.slice(index).join("/") };
-  }
-  return { base: pattern, rest: undefined };
-});
-
-/** Gets permission for a search, and lists the files that a path or a pattern stands for. */
-const listFiles = Effect.fnUntraced(function* (
-  call: Call,
-  bench: Workbench,
-  pattern: string,
-  title: (where: string) => string,
-) {
-  const { path, policy, runtime } = bench;
-  const { base, rest } = yield* splitPattern(bench, pattern);
-  const target = yield* bench.locate(base, "read");
-  if (path.dirname(target.path) === target.path) return yield* refuse("Search a directory, not the whole machine.");
-  const shown = (file: string) => (target.shown === "." ? file : `${target.shown}/${file}`);
-  yield* authorizePath(call, bench, {
-    given: base,
-    target,
-    access: "read",
-    title: title(rest ? shown(rest) : target.shown),
-  });
-
-  if ((yield* inspect(bench, target.path))?.type !== "Directory") {
-    if (rest !== undefined || (yield* inspectFile(bench, target)) === undefined) return yield* missing(target);
-    return { directory: path.dirname(target.path), files: [path.basename(target.path)], shown: () => target.shown };
-  }
-  const hidden = [...policy.hidden, ...PRIVATE_DIRECTORIES]
-    .filter((entry) => entry.startsWith(target.path + path.sep))
-    .map((entry) => path.relative(target.path, entry).replaceAll(path.sep, "/"));
-  const ignore = hidden.map(GlobPattern.escape);
-  const found = yield* runtime.glob(rest ?? "**", { cwd: target.path, ignore, gitignore: true });
-  // The runtime may be the embedder's own, so what must stay unseen does not rest on its reading of a pattern.
-  const visible = (file: string) =>
-    !/^\/|(^|\/)\.\.\//.test(file) && !hidden.some((entry) => file === entry || file.startsWith(`${entry}/`));
-  return { directory: target.path, files: found.filter(visible).toSorted(), shown };
-});
-
-const SKIPS = "It leaves out symbolic links and what git ignores; to look in an ignored directory, name it.";
+const SKIPS = "It leaves out what git ignores; to look in an ignored directory, name it.";
 
 /** Finds files by name. */
 export const Glob = defineTool({
@@ -72,10 +23,10 @@ export const Glob = defineTool({
 * stays within one directory and ** crosses any number. ${SKIPS}`,
   parameters: Schema.Struct({ pattern: text("Relative to the working directory, or absolute") }),
   run: Effect.fnUntraced(function* ({ pattern }, call, bench) {
-    const { files, shown } = yield* listFiles(call, bench, pattern, (where) => `Glob ${where}`);
+    const { files, notes } = yield* listFiles(call, bench, pattern, (where) => `Glob ${where}`);
     if (files.length === 0)
       return `No files match.${pattern.includes("**") ? "" : " Use **/ to look in subdirectories."}`;
-    const rows = files.slice(0, MAX_FILES).map(shown);
+    const rows = [...files.slice(0, MAX_FILES).map(({ shown }) => shown), ...notes];
     if (files.length > MAX_FILES) rows.push(`[${files.length - MAX_FILES} more files match. Narrow the pattern.]`);
     return rows.join("\n");
   }),
@@ -94,6 +45,45 @@ const compile = (pattern: string): Effect.Effect<RegExp, ToolError> => {
 const TOO_SLOW =
   "The search was stopped for taking too long. Narrow the path, and avoid nested repetition such as (a+)+ in the pattern.";
 
+const SKIPPED = { large: "being over 64 MiB", binary: "being binary", unreadable: "for lack of permission" };
+
+/** What a pattern finds in the listed files, by the names that they are shown under, and whether it got to the end. */
+const search = Effect.fnUntraced(function* ({ directory, files }: Listing, pattern: RegExp, limit: number) {
+  const names = new Map(files.map(({ file, shown }) => [file, shown]));
+  const findings: Array<Finding> = [];
+  const finished = yield* scan({ directory, files: [...names.keys()], pattern, limit }).pipe(
+    Stream.timeoutOrElse({ duration: "5 seconds", orElse: () => Stream.fail("stuck" as const) }),
+    Stream.flattenIterable,
+    Stream.runForEach((found) => Effect.sync(() => findings.push({ ...found, file: names.get(found.file) ?? "" }))),
+    Effect.timeoutOption("60 seconds"),
+    Effect.catchIf(
+      (error) => error === "stuck",
+      () => Effect.succeedNone,
+    ),
+  );
+  return { findings, matches: findings.filter(({ line }) => line !== undefined), finished: Option.isSome(finished) };
+});
+
+/** A match as path:line:text. Of a long line it has the part around the match. */
+const rowOf = ({ file, line, text: found = "", long }: Finding, scrub: Scrub): string => {
+  if (long === undefined) return `${file}:${line}:${scrub(found)}`;
+  const left = Math.max(0, long.at - LINE_CHARS / 4);
+  const part = maskedSlice(found, left - long.from, left - long.from + LINE_CHARS, scrub);
+  const column = long.length > PAGE_CHARS ? ` [column ${long.at + 1}]` : "";
+  return `${file}:${line}:${left > 0 ? "…" : ""}${part}${left + LINE_CHARS < long.length ? "…" : ""}${column}`;
+};
+
+/** Where a plain phrase that is nowhere occurs with other quotes, dashes, spaces or accents. */
+const nearMatches = Effect.fnUntraced(function* (listing: Listing, { source, flags }: RegExp, scrub: Scrub) {
+  const phrase = source.replace(/\\(\W)/g, "$1");
+  if (/[\\^$*+?()[\]{}|]/.test(source.replace(/\\\W/g, "")) || !/[ '"\P{ASCII}-]/u.test(phrase)) return [];
+  const pattern = new RegExp(lookalikePattern(phrase.trim() || phrase), flags);
+  const rows = (yield* search(listing, pattern, 5)).matches.map((match) => rowOf(match, scrub));
+  const difference =
+    describeDifference(rows.map((row) => pattern.exec(row)?.[0]).join(""), phrase) || "Its spacing differs.";
+  return rows.length === 0 ? [] : [`[This only looks the same. ${difference}]`, ...rows];
+});
+
 /** Finds lines by their content. */
 export const Grep = defineTool({
   name: "Grep",
@@ -111,25 +101,22 @@ export const Grep = defineTool({
     const pattern = yield* compile(source);
     // As with grep's --include, `*.py` means such files at any depth.
     const scope = path?.replace(/^(?=\*[^/]*$)/, "**/") || ".";
-    const { directory, files, shown } = yield* listFiles(call, bench, scope, (where) => `Grep ${source} in ${where}`);
-    const findings: Array<Finding> = [];
-    const finished = yield* scan({ directory, files, pattern, limit: MAX_MATCHES + 1 }).pipe(
-      Stream.timeoutOrElse({ duration: "5 seconds", orElse: () => Stream.fail("stuck" as const) }),
-      Stream.runForEach((batch) => Effect.sync(() => findings.push(...batch))),
-      Effect.timeoutOption("60 seconds"),
-      Effect.catchIf(
-        (error) => error === "stuck",
-        () => Effect.succeedNone,
-      ),
-    );
+    const listing = yield* listFiles(call, bench, scope, (where) => `Grep ${source} in ${where}`);
+    const { findings, matches, finished } = yield* search(listing, pattern, MAX_MATCHES + 1);
 
-    const matches = findings.filter(({ line }) => line !== undefined);
-    const rows = matches.slice(0, MAX_MATCHES).map((match) => `${shown(match.file)}:${match.line}:${match.text}`);
-    if (Option.isNone(finished)) return yield* refuse([...rows, TOO_SLOW].join("\n"));
-    if (matches.length === 0) rows.push(`No matches in ${files.length} ${files.length === 1 ? "file" : "files"}.`);
+    const { scrub } = bench.context;
+    const rows = matches.slice(0, MAX_MATCHES).map((match) => rowOf(match, scrub));
+    if (!finished) return yield* refuse([...rows, TOO_SLOW].join("\n"));
+    if (matches.length === 0) {
+      const { length } = listing.files;
+      rows.push(`No matches in ${length} ${length === 1 ? "file" : "files"}.`);
+      rows.push(...(yield* nearMatches(listing, pattern, scrub)));
+    }
     if (matches.length > MAX_MATCHES) rows.push("[There are more matches. Narrow the pattern or the path.]");
-    const skipped = findings.filter(({ line }) => line === undefined).map(({ file }) => shown(file));
-    if (skipped.length > 0) rows.push(`[Not searched, being over 64 MiB: ${skipped.join(", ")}]`);
-    return rows.join("\n");
+    for (const [kind, reason] of Object.entries(SKIPPED)) {
+      const skipped = findings.filter((finding) => finding.skipped === kind).map(({ file }) => file);
+      if (skipped.length > 0) rows.push(`[Not searched, ${reason}: ${skipped.slice(0, MAX_FILES).join(", ")}]`);
+    }
+    return [...rows, ...listing.notes].join("\n");
   }),
 });

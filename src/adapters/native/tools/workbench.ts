@@ -6,6 +6,7 @@ import type { BackendContext } from "../../../ports/AgentBackend.ts";
 import { AgentRuntime } from "../../../ports/AgentRuntime.ts";
 import { Workspace } from "../../../ports/Workspace.ts";
 import { confine, type Confinement } from "./confinement.ts";
+import { type Memory, restoreMemory } from "./memory.ts";
 import type { ToolboxOptions } from "./options.ts";
 
 /** A path that the policy allows, with links resolved. */
@@ -24,6 +25,7 @@ export interface Workbench extends Confinement {
   readonly fs: FileSystem;
   readonly path: Path;
   readonly locate: (path: string, access: "read" | "write") => Effect.Effect<Target, PathDeniedError>;
+  readonly memory: Memory;
   /** Notes that the model has lost the tools' earlier results. */
   readonly forget: () => void;
 }
@@ -33,6 +35,7 @@ export const makeWorkbench = Effect.fnUntraced(function* (options: ToolboxOption
   const workspace = yield* Workspace;
   const path = yield* Path;
   const confinement = yield* confine(options, context);
+  const memory = restoreMemory(context);
   const bench: Workbench = {
     ...confinement,
     options,
@@ -40,7 +43,8 @@ export const makeWorkbench = Effect.fnUntraced(function* (options: ToolboxOption
     runtime: yield* AgentRuntime,
     fs: yield* FileSystem,
     path,
-    forget: () => {},
+    memory,
+    forget: memory.forget,
     locate: (given, access) =>
       Effect.map(workspace.resolve(confinement.policy, given, access), (found) => ({
         ...found,

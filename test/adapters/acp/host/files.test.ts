@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import {
   chmodSync,
   existsSync,
+  linkSync,
   readFileSync,
   rmSync,
   statSync,
@@ -77,6 +78,25 @@ describe("fs/write_text_file", () => {
     await write(join(dir, "link"));
     expect(asked).toMatchObject([{ kind: "edit", paths: [path], diff: expect.stringContaining("-old\n+new\n") }]);
     expect([contentOf(path), statSync(path).mode & 0o777]).toEqual(["new\n", 0o750]);
+  });
+
+  it.each([
+    ["a byte-order mark and CRLF", (text: string) => Buffer.from(`\ufeff${text.replaceAll("\n", "\r\n")}`)],
+    ["UTF-16", (text: string) => Buffer.from(`\ufeff${text}`, "utf16le")],
+    ["Latin-1", (text: string) => Buffer.from(text, "latin1")],
+  ])("keeps %s and the file's other names, and shows only what changes", async (_, encode) => {
+    const dir = tempDir({ a: encode("café\nold\n") });
+    linkSync(join(dir, "a"), join(dir, "twin"));
+    const { write, asked } = await rig(dir);
+    await write(join(dir, "a"), "café\nnew\n");
+    expect(readFileSync(join(dir, "twin"))).toEqual(encode("café\nnew\n"));
+    expect(asked[0]?.diff).not.toMatch(/^[-+].?café/m);
+  });
+
+  it("refuses content that an agent's own lossy reading has spoilt", async () => {
+    const dir = tempDir({ a: Buffer.from("café\n", "latin1") });
+    await expect((await rig(dir)).write(join(dir, "a"), "caf\ufffd\nmore\n")).rejects.toThrow("not UTF-8");
+    expect(readFileSync(join(dir, "a"), "latin1")).toBe("café\n");
   });
 
   it("leaves no trace when it is denied, and tells the agent why", async () => {

@@ -37,6 +37,61 @@ describe("Read", () => {
     expect((await call("Edit", { file_path: "big", old_string: "x", new_string: "y" })).content).toContain("16 MiB");
   });
 
+  it("shows a long line whole, and one longer than a page in parts", async () => {
+    const [long, huge] = [`${"x".repeat(49_997)}END`, `a${"😀".repeat(70_000)}needle.`];
+    const { call } = await withTools({
+      profile: "read",
+      files: { long: `${long}\r\n${long}`, huge: `1\n${huge}\r\n3` },
+    });
+    expect((await call("Read", { file_path: "long" })).content).toBe(
+      `     1\t${long}\n[The file goes on. Read it with offset 2 for more.]`,
+    );
+    let [whole, column] = ["", undefined as string | undefined];
+    do {
+      const { content } = await call("Read", {
+        file_path: "huge",
+        offset: 2,
+        limit: 1,
+        column: column ? +column : null,
+      });
+      whole += /\t(.*?)(?: \[line cut])?\n/.exec(content)![1];
+      column = /and column (\d+)/.exec(content)?.[1];
+    } while (column);
+    expect(whole).toBe(huge);
+    expect((await call("Grep", { pattern: "needle" })).content).toMatch(/needle\. \[column 140002]$/);
+    expect((await call("Read", { file_path: "huge", offset: 2, column: 140_002 })).content).toBe(
+      "     2\tneedle.\n     3\t3",
+    );
+  });
+
+  it.each([
+    ["lone CRs", "one\r“é”\r", "“é”"],
+    ["Windows-1252", Buffer.from("one\n\x93\xe9\x94\n", "latin1"), "“é”"],
+    ["UTF-8 with a stray byte", Buffer.concat([Buffer.from("one\n“é”"), Buffer.of(0xff)]), "“é”\ufffd"],
+    ["UTF-16BE", Buffer.from("\ufeffone\n“é”", "utf16le").swap16(), "“é”"],
+    ["a NUL in a string", "one\n“é” = key.join('\0')", "“é” = key.join('\0')"],
+  ])("and Grep agree on a file with %s", async (_, a, line) => {
+    const { call } = await withTools({ profile: "read", files: { a } });
+    expect((await call("Read", { file_path: "a" })).content.split("\n").slice(0, 2)).toEqual([
+      "     1\tone",
+      `     2\t${line}`,
+    ]);
+    expect((await call("Grep", { pattern: "^“é" })).content).toBe(`a:2:${line}`);
+  });
+
+  it("takes the name of an encoding, but not for a file that is plainly Unicode", async () => {
+    const files = { sjis: Buffer.from("93fa967b", "hex"), wide: Buffer.from("日本 a", "utf16le"), plain: "日本" };
+    const { call } = await withTools({ files });
+    const shown = async (file_path: string, encoding: string | null = null) =>
+      (await call("Read", { file_path, encoding })).content;
+    expect(await shown("sjis")).toContain("[Not UTF-8, so shown as windows-1252.");
+    expect([await shown("sjis", "Shift_JIS"), await shown("sjis"), await shown("plain", "gbk")]).toEqual(
+      Array(3).fill("     1\t日本"),
+    );
+    expect(await shown("wide", "utf-16le")).toBe("     1\t日本 a");
+    expect(await shown("sjis", "klingon")).toContain("not an encoding");
+  });
+
   it("says why it cannot show something, and never opens a pipe", async () => {
     const { call, at } = await withTools({ files: { "dir/empty": "", binary: "a\0b" } });
     execFileSync("mkfifo", [at("pipe")]);
@@ -90,18 +145,13 @@ describe("Write and Edit", () => {
     expect(fs.readdirSync(workdir)).toEqual(["run.sh"]);
   });
 
-  it("create directories and empty files, write through a link, and leave a hard link's other name alone", async () => {
+  it("create directories and empty files, and write through a link", async () => {
     const { call, at } = await withTools({ files: { real: "old" } });
     fs.symlinkSync("real", at("link"));
-    fs.linkSync(at("real"), at("twin"));
     await call("Write", { file_path: "a/b/c", content: "" });
+    await call("Read", { file_path: "real" });
     await call("Write", { file_path: "link", content: "new" });
-    expect([read(at("a/b/c")), read(at("real")), read(at("twin")), fs.readlinkSync(at("link"))]).toEqual([
-      "",
-      "new",
-      "old",
-      "real",
-    ]);
+    expect([read(at("a/b/c")), read(at("real")), fs.readlinkSync(at("link"))]).toEqual(["", "new", "real"]);
   });
 
   it("do nothing when denied, and pass the reason on", async () => {

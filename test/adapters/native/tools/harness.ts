@@ -1,15 +1,20 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
+import * as Effect from "effect/Effect";
+import * as Layer from "effect/Layer";
 import { onTestFinished, vi } from "vitest";
-import type { ToolboxOptions } from "../../../../src/adapters/native/tools/options.ts";
+import type { LoopOptions } from "../../../../src/adapters/native/options.ts";
 import {
   type AgentSessionOptions,
   createAgentSession,
   createMemoryTranscriptStore,
+  resumeAgentSession,
   type SessionEvent,
 } from "../../../../src/index.ts";
+import { AgentBackend, type BackendContext } from "../../../../src/ports/AgentBackend.ts";
 import {
   type ScriptedCall,
+  type ScriptedModelOptions,
   type ScriptedModelStep,
   scriptedModelBackend,
 } from "../../../../src/wiring/scriptedModel.ts";
@@ -19,11 +24,24 @@ import { tempDir } from "../../../support/temp.ts";
 
 export type Setup = Partial<AgentSessionOptions> & {
   files?: Record<string, string | Uint8Array>;
-  native?: ToolboxOptions;
+  native?: Partial<LoopOptions> & ScriptedModelOptions;
+  /** Values that the session knows to be secret, as it does its model's key. */
+  secrets?: Array<string>;
+  /** The id of a session to resume, from `transcriptStore`. */
+  resume?: string;
 };
 
+const knowing = (secrets: Array<string>) =>
+  Layer.effect(
+    AgentBackend,
+    Effect.gen(function* () {
+      const { kind, open } = yield* AgentBackend;
+      return { kind, open: (context: BackendContext) => (secrets.forEach(context.addSecret), open(context)) };
+    }),
+  );
+
 /** A real session, `full` by default, whose model makes whichever call the test gives to `call`. */
-export async function withTools({ files, native, workdir = tempDir(files), ...options }: Setup = {}) {
+export async function withTools({ files, native, secrets, resume, workdir = tempDir(files), ...options }: Setup = {}) {
   let next: ScriptedCall | undefined;
   const step: ScriptedModelStep = () => {
     const tool = next;
@@ -35,8 +53,21 @@ export async function withTools({ files, native, workdir = tempDir(files), ...op
     compaction: false,
     ...native,
   });
-  const transcriptStore = createMemoryTranscriptStore();
-  const session = await closing(createAgentSession({ backend, profile: "full", workdir, transcriptStore, ...options }));
+  const settings = {
+    backend: secrets ? Layer.provide(knowing(secrets), backend) : backend,
+    profile: "full" as const,
+    workdir,
+    transcriptStore: createMemoryTranscriptStore(),
+    ...options,
+  };
+  const session = await closing(resume ? resumeAgentSession(resume, settings) : createAgentSession(settings));
+
+  /** Closes the session and opens it again. */
+  async function reopen(changed: Setup = {}) {
+    await session.close();
+    const { transcriptStore } = settings;
+    return withTools({ native, secrets, workdir, ...options, transcriptStore, resume: session.id, ...changed });
+  }
 
   /** What the model is told. `onAsked` runs while an approval waits, which is then given unless it returns a reason. */
   async function call(name: string, input: Record<string, unknown>, onAsked?: (event: SessionEvent) => unknown) {
@@ -62,7 +93,16 @@ export async function withTools({ files, native, workdir = tempDir(files), ...op
   }
 
   const bash = (command: string) => call("Bash", { command });
-  return { session, workdir, call, bash, request, at: (name: string) => join(workdir, name) };
+  return {
+    session,
+    workdir,
+    call,
+    bash,
+    request,
+    reopen,
+    requests: backend.requests,
+    at: (name: string) => join(workdir, name),
+  };
 }
 
 /** Sets a variable of the host for one test. */

@@ -42,6 +42,77 @@ it("lists the files that git does not ignore", async () => {
   expect((await call("Glob", { pattern: "dist/*" })).content).toBe("dist/a");
 });
 
+it.each([
+  ["version 2", ["update-index", "--index-version", "2"]],
+  ["version 3", ["add", "--intent-to-add", "--force", "later.log"]],
+  ["version 4", ["update-index", "--index-version", "4"]],
+  ["a split index", ["update-index", "--split-index"]],
+])("lists tracked files that a rule ignores, from an index of %s", async (_, change) => {
+  const tracked = {
+    "pkg/dist/é.js": "needle",
+    [`pkg/${"long".repeat(50)}/a.log`]: "",
+    "pkg/z.log": "",
+    "pkg/a.ts": "",
+  };
+  const { workdir, git } = repository(tracked);
+  const untracked = { ".gitignore": "dist\n*.log\n", "pkg/dist/built.js": "needle", "pkg/b.log": "", "later.log": "" };
+  fs.cpSync(tempDir(untracked), workdir, { recursive: true });
+  git(...change);
+  const { call } = await withTools({ profile: "read", workdir: `${workdir}/pkg` });
+  expect((await call("Glob", { pattern: "**" })).content.split("\n")).toEqual(
+    Object.keys(tracked)
+      .map((name) => name.slice(4))
+      .toSorted(),
+  );
+  expect((await call("Grep", { pattern: "needle" })).content).toBe("dist/é.js:1:needle");
+});
+
+it("follows a worktree's rules, and a nested repository's own", async () => {
+  const { workdir, git } = repository({ "kept.log": "" });
+  fs.writeFileSync(`${workdir}/.git/info/exclude`, "*.log\n");
+  const tree = `${tempDir()}/tree`;
+  git("worktree", "add", "--quiet", tree);
+  git("init", "--quiet", "--object-format=sha256", `${tree}/inner`);
+  const files = { "new.log": "", "inner/.gitignore": "*.tmp", "inner/a.log": "", "inner/a.tmp": "", "inner/b.tmp": "" };
+  fs.cpSync(tempDir(files), tree, { recursive: true });
+  git("-C", `${tree}/inner`, "add", "--force", "b.tmp");
+  const { call } = await withTools({ profile: "read", workdir: tree });
+  expect((await call("Glob", { pattern: "**" })).content).toBe("inner/.gitignore\ninner/a.log\ninner/b.tmp\nkept.log");
+});
+
+it("finds ignored files that are asked for by name, but nothing hidden", async () => {
+  const files = { ".gitignore": "logs/*\n.env*\n", "logs/a.log": "needle", ".env.local": "", ".env.keys": "" };
+  const { call } = await withTools({ profile: "read", files, native: { sandbox: { hidden: [".env.keys"] } } });
+  const note = "[Only files that git ignores match.]";
+  expect((await call("Glob", { pattern: ".env*" })).content).toBe(`.env.local\n${note}`);
+  expect((await call("Grep", { pattern: "needle", path: "logs" })).content).toBe(`logs/a.log:1:needle\n${note}`);
+  expect((await call("Glob", { pattern: "**/*.log" })).content).toBe("No files match.");
+});
+
+it("follows links that stay in the project, once and not in circles", async () => {
+  const files = { "app/a.ts": "", "shared/b.ts": "needle", "shared/key.ts": "needle", "notes.md": "needle" };
+  const { call, at } = await withTools({ profile: "read", files, native: { sandbox: { hidden: ["shared/key.ts"] } } });
+  const links = {
+    "app/lib": "../shared",
+    "app/README.md": "../notes.md",
+    "shared/up": "..",
+    "app/gone": "x",
+    loop: "loop",
+  };
+  for (const [name, target] of Object.entries(links)) fs.symlinkSync(target, at(name));
+  expect((await call("Glob", { pattern: "app/**/*.ts" })).content).toBe("app/a.ts\napp/lib/b.ts");
+  expect((await call("Glob", { pattern: "**" })).content).toBe("app/README.md\napp/a.ts\nnotes.md\nshared/b.ts");
+  expect((await call("Grep", { pattern: "needle", path: "app" })).content).toBe(
+    "app/README.md:1:needle\napp/lib/b.ts:1:needle",
+  );
+  expect((await call("Grep", { pattern: "needle" })).content).toBe("notes.md:1:needle\nshared/b.ts:1:needle");
+});
+
+it("says so when the one file that it was given is binary", async () => {
+  const { call } = await withTools({ files: { a: "needle\0\0" } });
+  expect((await call("Grep", { pattern: "needle", path: "a" })).content).toContain("[Not searched, being binary: a]");
+});
+
 it("takes braces, absolute patterns and directories with brackets in their names", async () => {
   const { call, at } = await withTools({ files: { "a.ts": "", "app/[id]/b.tsx": "", "app/c.js": "" } });
   expect((await call("Glob", { pattern: "**/*.{ts,tsx}" })).content).toBe("a.ts\napp/[id]/b.tsx");
@@ -81,7 +152,7 @@ it("bounds its answer, and says what it left out", async () => {
   expect(rows.slice(200)).toEqual([expect.stringContaining("more matches"), "[Not searched, being over 64 MiB: big]"]);
 });
 
-it("reveals nothing hidden and follows no link, even if the runtime's glob does", async () => {
+it("reveals nothing hidden and follows no link out, even if the runtime's glob does", async () => {
   const outside = tempDir({ far: "needle" });
   const setup = { files: { "open.txt": "needle", "sec[r]ets/key": "needle", "token.txt": "needle" } };
   const native = { sandbox: { hidden: ["sec[r]ets", "token.txt"] } };

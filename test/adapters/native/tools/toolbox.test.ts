@@ -10,7 +10,12 @@ import { setEnv, withTools } from "./harness.ts";
 
 const lookup = tool("lookup", () => ({ content: `start${"x".repeat(200_000)}end` }));
 
-const READERS = { Read: "file_path offset? limit?", Glob: "pattern", Grep: "pattern path?", Git: "args" };
+const READERS = {
+  Read: "file_path offset? limit? column? encoding?",
+  Glob: "pattern",
+  Grep: "pattern path?",
+  Git: "args",
+};
 const ALL = {
   ...READERS,
   Write: "file_path content",
