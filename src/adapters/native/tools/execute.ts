@@ -10,6 +10,7 @@ import type { ExitStatus } from "../../../ports/AgentRuntime.ts";
 import { isValidRewrite } from "../safety/rewrite.ts";
 import type { CommandLine } from "./options.ts";
 import { makeExcerpt } from "./output.ts";
+import { makeTerminal } from "./terminal.ts";
 import { refuse, type ToolError } from "./tool.ts";
 import type { Workbench } from "./workbench.ts";
 
@@ -26,6 +27,8 @@ export interface ExecuteOptions {
   readonly policy?: AccessPolicy | undefined;
   readonly env?: Readonly<Record<string, string>> | undefined;
   readonly outputChars?: number | undefined;
+  /** Keeps the output as it was written, not as a terminal would show it: it is data, or a file's content. */
+  readonly verbatim?: boolean | undefined;
 }
 
 /** What a command printed, and how it ended. */
@@ -52,9 +55,11 @@ export const execute = Effect.fnUntraced(function* (bench: Workbench, line: Comm
 
   const gather = (bytes: Stream.Stream<Uint8Array>) => {
     const excerpt = makeExcerpt(outputChars);
-    return Effect.map(
-      Stream.runForEach(Stream.decodeText(bytes), (chunk) => Effect.sync(() => excerpt.add(chunk))),
-      excerpt.text,
+    const terminal = options.verbatim ? undefined : makeTerminal(excerpt.add);
+    const add = terminal?.write ?? excerpt.add;
+    return Stream.runForEach(Stream.decodeText(bytes), (chunk) => Effect.sync(() => add(chunk))).pipe(
+      Effect.map(() => terminal?.end()),
+      Effect.map(excerpt.text),
     );
   };
   const ending = process.exit.pipe(

@@ -29,6 +29,14 @@ describe("Bash", () => {
     expect(content.length).toBeLessThan(30_100);
   });
 
+  it("shows a progress display as it ends, so that it crowds nothing out", async () => {
+    const { bash } = await withTools();
+    const progress = (name: string) => `printf '\\r\\033[K${name} %s' $(seq 20000); echo`;
+    expect((await bash(`${progress("fetch")}; echo warning; ${progress("build")}`)).content).toBe(
+      "fetch 20000\nwarning\nbuild 20000",
+    );
+  });
+
   it("is over when its process exits, and leaves nothing running", async () => {
     const seconds = uniqueSeconds();
     const { bash } = await withTools();
