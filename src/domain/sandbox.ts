@@ -12,6 +12,8 @@ export const SandboxOptions = Schema.Struct({
   hidden: Paths,
   /** All of the network, none of it, or these domains. */
   network: Schema.optional(Schema.Union([Schema.Boolean, Schema.Array(Schema.NonEmptyString)])),
+  /** Prevents every change to a protected path, even where that gets in git's way, and opens no enclosing repository. */
+  strict: Schema.optional(Schema.Boolean),
 });
 export type SandboxOptions = typeof SandboxOptions.Type;
 
@@ -29,6 +31,8 @@ export interface AccessPolicy {
   readonly hidden: ReadonlyArray<string>;
   /** Readable, but never written or created, even inside a writable path. */
   readonly protected: ReadonlyArray<string>;
+  /** Those of `protected` that a sandbox may keep missing by taking back what appears there, with no placeholder. */
+  readonly watched?: ReadonlyArray<string> | undefined;
   readonly network: boolean | ReadonlyArray<string>;
   /** The program starts a sandbox of its own inside this one. */
   readonly nested?: boolean | undefined;

@@ -12,17 +12,29 @@ export interface Mount {
   readonly writable: boolean;
 }
 
+/** Whoever waits for a command to end, and can tell its author what became of it. */
+export interface Observer {
+  /** Something that the command did was taken back. This may be called until the scope has closed. */
+  readonly undone: (explanation: string) => void;
+  /** The command must be killed. */
+  readonly stop: () => void;
+}
+
 /** Has the operating system hold a program to an `AccessPolicy`. */
 export class Sandbox extends Context.Service<
   Sandbox,
   {
     /** Succeeds if this sandbox works here and can enforce the policy. The error says how to get one that does. */
     readonly check: (policy: AccessPolicy) => Effect.Effect<void, SandboxUnavailableError>;
-    /** The command that runs `command` confined. Keep the scope open until it has exited. */
+    /**
+     * The command that runs `command` confined. Keep the scope open until it has exited. With an `observer`, the sandbox
+     * may take a forbidden change back where preventing it would get in the way of other work.
+     */
     readonly wrap: (
       command: Command,
       policy: AccessPolicy,
       mounts?: ReadonlyArray<Mount>,
+      observer?: Observer,
     ) => Effect.Effect<Command, SandboxUnavailableError, Scope.Scope>;
   }
 >()("turnwise/Sandbox") {}

@@ -2,6 +2,7 @@ import { isAbsolute, join } from "node:path";
 
 /** What agents load from a project: settings, allow rules, hooks, plugins and MCP servers. */
 export const AGENT_CONFIGURATION: ReadonlyArray<string> = [
+  ".agents",
   ".claude",
   ".codex",
   ".gemini",

@@ -73,6 +73,15 @@ const linkedRepository = (checkout: string): string | undefined => {
   return repository !== undefined && isGitDirectory(repository) ? repository : undefined;
 };
 
+/** The top of the repository that a real directory lies deep inside, as git would find it. */
+export const enclosingCheckout = (directory: string): string | undefined => {
+  // A directory with no HEAD in it is no repository, and git looks past it.
+  const isTop = (path: string) => existsSync(join(path, ".git/HEAD")) || statOf(join(path, ".git"))?.isFile();
+  let top = directory;
+  while (!isTop(top) && !isGitDirectory(top) && top !== dirname(top)) top = dirname(top);
+  return top !== directory && isTop(top) ? top : undefined;
+};
+
 /** The layout of a real directory. Where it is no repository, `.git` as a whole is protected. */
 export const gitLayout = (directory: string): GitLayout => {
   const dotGit = join(directory, ".git");

@@ -1,15 +1,15 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import * as Arr from "effect/Array";
 import * as Effect from "effect/Effect";
 import { InvalidOptionsError, messageOf } from "../../domain/errors.ts";
-import { isWithinRoots } from "../../domain/paths.ts";
+import { isWithinRoots, PRIVATE_DIRECTORIES } from "../../domain/paths.ts";
 import { isReadOnly } from "../../domain/profile.ts";
 import type { AccessPolicy } from "../../domain/sandbox.ts";
 import type { PolicyRequest } from "../../ports/Workspace.ts";
 import { AGENT_CONFIGURATION, secretStores } from "./defaultPaths.ts";
-import { gitLayout } from "./gitLayout.ts";
+import { enclosingCheckout, gitLayout } from "./gitLayout.ts";
 import { follow } from "./realPath.ts";
 
 const build = (request: PolicyRequest, credentials: ReadonlyArray<string>): AccessPolicy => {
@@ -35,11 +35,19 @@ const build = (request: PolicyRequest, credentials: ReadonlyArray<string>): Acce
   ];
   const hidden = [...secret.filter((path) => !opened.includes(path) && !shown.includes(path)), ...real(sandbox.hidden)];
 
-  const git = gitLayout(workdir);
-  const shared = git.shared.filter((path) => !isWithinRoots(path, hidden) || isWithinRoots(workdir, hidden));
+  // A repository of someone's whole home directory, or of the whole machine, is not the project's.
+  const isProject = (top: string) =>
+    top !== dirname(top) && ![...real(homes), ...PRIVATE_DIRECTORIES].includes(top) && !isWithinRoots(top, hidden);
+  const tops = [sandbox.strict ? [] : (enclosingCheckout(workdir) ?? [])].flat().filter(isProject);
+  const layouts = [workdir, ...tops].map(gitLayout);
+  const shared = [
+    ...layouts.flatMap((layout) => layout.shared),
+    // Links are not followed here, so one cannot open another repository.
+    ...tops.map((top) => join(top, ".git")).filter((gitDir) => existsSync(join(gitDir, "HEAD"))),
+  ].filter((path) => !isWithinRoots(path, hidden) || isWithinRoots(workdir, hidden));
   const configuration = (root: string) => AGENT_CONFIGURATION.map((name) => join(root, name));
   const guarded = [
-    ...git.protected,
+    ...layouts.flatMap((layout) => layout.protected),
     ...configuration(workdir),
     ...(request.protected ?? []),
     // Other writable places are seldom projects, so nothing is held free in them for a repository or an agent.
@@ -56,9 +64,13 @@ const build = (request: PolicyRequest, credentials: ReadonlyArray<string>): Acce
   return {
     workdir,
     writable: isReadOnly(request.profile) ? [] : Arr.dedupe([workdir, ...shared, ...opened]),
-    readable: Arr.dedupe([workdir, ...shared, ...shown]),
+    readable: Arr.dedupe([workdir, ...tops, ...shared, ...shown]),
     hidden: [...new Set(hidden)],
     protected: [...new Set(guarded)],
+    // The application writes its own protected paths, so what appears there need not be a command's.
+    watched: [join(workdir, ".git"), ...configuration(workdir)].filter(
+      (path) => guarded.includes(path) && !real(request.protected).includes(path),
+    ),
     network: sandbox.network ?? request.network,
   };
 };

@@ -7,9 +7,10 @@ import type { AccessPolicy } from "../../domain/sandbox.ts";
 import { AgentRuntime } from "../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../ports/Sandbox.ts";
 import { fileSystemArgs, ISOLATION } from "./bubblewrapArgs.ts";
-import { guardProtected } from "./guard.ts";
+import { frontGit } from "./gitFront.ts";
 import { findProgram, trial } from "./programs.ts";
 import { domainsOf, type OnHostDeath, unavailable } from "./support.ts";
+import { protect } from "./watch.ts";
 
 /** Variables that make the C library load code or write files. They would act on bubblewrap itself, unconfined. */
 const LOADER_VARIABLE = /^(LD_|MALLOC_|GLIBC_TUNABLES$|GCONV_PATH$|LOCPATH$|NLSPATH$)/;
@@ -54,11 +55,14 @@ export const make = Effect.fnUntraced(function* (onHostDeath: OnHostDeath) {
 
   return Sandbox.of({
     check: (policy) => Effect.asVoid(locate(policy)),
-    wrap: Effect.fnUntraced(function* ({ command, args, cwd, env }, policy, mounts = []) {
+    wrap: Effect.fnUntraced(function* (given, policy, mounts = [], observer) {
+      const { command, args, cwd } = given;
       const bwrap = yield* locate(policy);
-      const guarded = yield* guardProtected(policy, mounts, onHostDeath);
+      const { guarded, directory } = yield* protect(policy, mounts, observer, onHostDeath);
+      const front = observer && directory ? yield* frontGit(given, policy, directory, observer) : undefined;
+      const env = front?.env ?? given.env;
       const fileSystem = yield* Effect.try({
-        try: () => fileSystemArgs(guarded, mounts),
+        try: () => fileSystemArgs(guarded, [...mounts, ...(front?.mounts ?? [])]),
         catch: (cause) => unavailable("mount", `The sandbox could not be laid out. ${messageOf(cause)}`),
       });
       // The rest of the environment is inherited, which keeps its secrets off a command line that anyone can read.

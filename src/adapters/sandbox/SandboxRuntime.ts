@@ -70,7 +70,7 @@ const onLinux = (runtime: AgentRuntime["Service"], inner: Sandbox["Service"], on
     );
   });
 
-  const wrap = Effect.fnUntraced(function* (command: Command, policy: AccessPolicy, mounts?: ReadonlyArray<Mount>) {
+  const wrap: Sandbox["Service"]["wrap"] = Effect.fnUntraced(function* (command, policy, ...rest) {
     const { parts, socat } = yield* prepare(policy);
     const domains = domainsOf(policy);
     const directory = yield* privateDirectory(onHostDeath);
@@ -84,13 +84,13 @@ const onLinux = (runtime: AgentRuntime["Service"], inner: Sandbox["Service"], on
         env: { ...command.env, ...proxyVariables(`http://127.0.0.1:${RELAY_PORT}`, domains) },
       },
       { ...policy, network: false, readable: [...policy.readable, directory, socat] },
-      mounts,
+      ...rest,
     );
   });
 
   return Sandbox.of({
     check: (policy) => (domainsOf(policy).length === 0 ? inner.check(policy) : Effect.asVoid(prepare(policy))),
-    wrap: (command, policy, mounts) => (domainsOf(policy).length === 0 ? inner.wrap : wrap)(command, policy, mounts),
+    wrap: (command, policy, ...rest) => (domainsOf(policy).length === 0 ? inner.wrap : wrap)(command, policy, ...rest),
   });
 };
 

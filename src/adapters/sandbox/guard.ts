@@ -1,14 +1,12 @@
-import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as Effect from "effect/Effect";
-import { messageOf } from "../../domain/errors.ts";
 import { accessTo, isWithinRoots } from "../../domain/paths.ts";
 import { shellWord } from "../../domain/processes.ts";
 import type { AccessPolicy } from "../../domain/sandbox.ts";
 import type { Mount } from "../../ports/Sandbox.ts";
 import { holdPlace, isPlaceholder, type Undo } from "./placeholder.ts";
-import { ancestorsOf, attempt, entryAt, type OnHostDeath, unavailable } from "./support.ts";
+import { ancestorsOf, asideName, attempt, entryAt, type OnHostDeath, protecting } from "./support.ts";
 
 /** What one protected path needs: something to mount read-only, something to take back afterwards, or both. */
 interface Guard {
@@ -19,7 +17,7 @@ interface Guard {
 /** No mount can cover a link. If it was replaced, the replacement is moved aside and the link is put back. */
 const keepLink = (path: string): Undo => {
   const target = fs.readlinkSync(path);
-  const aside = `${path}.rejected-${randomUUID().slice(0, 8)}`;
+  const aside = asideName(path);
   const [link, to] = [shellWord(path), shellWord(target)];
   return {
     run: () => {
@@ -31,21 +29,11 @@ const keepLink = (path: string): Undo => {
   };
 };
 
-const keepAbsent = (path: string): Undo => ({
-  run: () => fs.rmSync(path, { recursive: true, force: true }),
-  script: `rm -rf ${shellWord(path)}`,
-});
-
 const guardOf = (policy: AccessPolicy, path: string): Guard => {
-  const entry = entryAt(path);
-  if (fs.existsSync(join(dirname(path), "HEAD"))) {
-    // Git takes its configuration from wherever this file points, and dies on any stand-in. So a new one is removed.
-    if (basename(path) === "commondir") return entry === undefined ? { undo: keepAbsent(path) } : {};
-    // To git an empty configuration is the same as none, while a directory is an error.
-    if (entry === undefined && /^config(\.worktree)?$/.test(basename(path))) {
-      fs.writeFileSync(path, "", { flag: "a" });
-      return {};
-    }
+  // To git an empty configuration is the same as none, while a directory is an error.
+  if (/^config(\.worktree)?$/.test(basename(path)) && !entryAt(path) && fs.existsSync(join(dirname(path), "HEAD"))) {
+    fs.writeFileSync(path, "", { flag: "a" });
+    return {};
   }
   // From the top down, the first name that is not a true directory is the one to hold.
   const above = ancestorsOf(path).filter((directory) => accessTo(policy, dirname(directory)) === "writable");
@@ -71,20 +59,17 @@ export const guardProtected = Effect.fnUntraced(function* (
   const undos: Array<Undo> = [];
   const covers: Array<string> = [];
   yield* Effect.addFinalizer(() => Effect.sync(() => undos.forEach(({ run }) => attempt(run))));
-  yield* Effect.try({
-    try: () => {
-      // Bubblewrap would make a missing mount point itself, and leave it in the user's repository.
-      const mountPoints = mounts
-        .filter(({ source, target }) => isWithinRoots(target, [policy.workdir]) && fs.statSync(source).isDirectory())
-        .map(({ target }) => target);
-      for (const path of [...policy.protected, ...mountPoints]) {
-        if (accessTo(policy, dirname(path)) !== "writable") continue;
-        const { cover, undo } = guardOf(policy, path);
-        if (cover !== undefined) covers.push(cover);
-        if (undo !== undefined) undos.push(undo);
-      }
-    },
-    catch: (cause) => unavailable("protect", `The sandbox could not protect a path. ${messageOf(cause)}`),
+  yield* protecting(() => {
+    // Bubblewrap would make a missing mount point itself, and leave it in the user's repository.
+    const mountPoints = mounts
+      .filter(({ source, target }) => isWithinRoots(target, [policy.workdir]) && fs.statSync(source).isDirectory())
+      .map(({ target }) => target);
+    for (const path of [...policy.protected, ...mountPoints]) {
+      if (accessTo(policy, dirname(path)) !== "writable") continue;
+      const { cover, undo } = guardOf(policy, path);
+      if (cover !== undefined) covers.push(cover);
+      if (undo !== undefined) undos.push(undo);
+    }
   });
   if (undos.length > 0) yield* onHostDeath(undos.map(({ script }) => script).join("\n"));
   return { ...policy, protected: [...policy.protected, ...covers] } satisfies AccessPolicy;

@@ -1,8 +1,9 @@
-import { lstatSync, type Stats } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { closeSync, constants, fstatSync, lstatSync, openSync, readFileSync, type Stats } from "node:fs";
 import { dirname } from "node:path";
-import type * as Effect from "effect/Effect";
+import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
-import { SandboxUnavailableError } from "../../domain/errors.ts";
+import { messageOf, SandboxUnavailableError } from "../../domain/errors.ts";
 import type { AccessPolicy } from "../../domain/sandbox.ts";
 
 /** Has a shell command run if the host dies while the scope is open. */
@@ -11,6 +12,16 @@ export type OnHostDeath = (script: string) => Effect.Effect<void, never, Scope.S
 /** The error of both adapters. */
 export const unavailable = (detail: string, message: string): SandboxUnavailableError =>
   new SandboxUnavailableError({ message, detail });
+
+/** Runs file operations without which a path would not be protected. */
+export const protecting = <A>(operation: () => A): Effect.Effect<A, SandboxUnavailableError> =>
+  Effect.try({
+    try: operation,
+    catch: (cause) => unavailable("protect", `The sandbox could not protect a path. ${messageOf(cause)}`),
+  });
+
+/** A new name for what must not stay at `path`. */
+export const asideName = (path: string): string => `${path}.rejected-${randomUUID().slice(0, 8)}`;
 
 /** The policy's list of domains. It is empty both for all of the network and for none. */
 export const domainsOf = ({ network }: AccessPolicy): ReadonlyArray<string> =>
@@ -30,6 +41,18 @@ export const codeOf = (error: unknown): string | undefined => (error as NodeJS.E
 
 /** What is at a path, without following a last link. */
 export const entryAt = (path: string): Stats | undefined => attempt(() => lstatSync(path, { throwIfNoEntry: false }));
+
+/** The text of a plain file of up to a megabyte. A command may have left anything there, such as a link or a pipe. */
+export const readSmallFile = (path: string): string | undefined =>
+  attempt(() => {
+    const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    try {
+      const entry = fstatSync(descriptor);
+      return entry.isFile() && entry.size <= 1024 * 1024 ? readFileSync(descriptor, "utf8") : undefined;
+    } finally {
+      closeSync(descriptor);
+    }
+  });
 
 /** The directories above `path`, nearest first. */
 export const ancestorsOf = (path: string): ReadonlyArray<string> =>

@@ -155,10 +155,28 @@ describe("a policy", () => {
     const paths = [
       ".git/hooks/pre-commit .git/config .git/commondir tools/hooks/pre-commit team.gitconfig state/a",
       "libs/dep/.git .git/modules/libs/dep/config .git/modules/libs/dep/hooks/a",
-      ".claude/settings.json .codex/a .gemini/a .qwen/a .pi/a .opencode/a opencode.json opencode.jsonc .mcp.json",
+      ".agents/skills/a .claude/settings.json .codex/a .gemini/a .qwen/a .pi/a .opencode/a opencode.json opencode.jsonc .mcp.json",
     ].flatMap((line) => line.split(" "));
     expect(paths.filter((path) => write(path) !== "protected" || read(path) !== join(workdir, path))).toEqual([]);
     expect(write("libs/dep/a.txt")).toBe(join(workdir, "libs/dep/a.txt"));
+  });
+
+  test("opens the repository around a package, but not one of the home directory or behind a link", async () => {
+    const root = repository({ "packages/a/file": "" });
+    const workdir = join(root, "packages/a");
+    const { read, write } = await resolver(workdir);
+    expect([read("../b"), write("../b"), write("../../.git/index"), write("../../.git/config")]).toEqual([
+      join(root, "packages/b"),
+      "readable",
+      join(root, ".git/index"),
+      "protected",
+    ]);
+
+    const impostor = tempDir({ "a/file": "" });
+    symlinkSync(join(root, ".git"), join(impostor, ".git"));
+    expect((await resolver(join(impostor, "a"))).write("../.git/index")).toBe("private");
+    vi.stubEnv("HOME", root);
+    expect((await resolver(workdir)).policy.writable).toEqual([workdir]);
   });
 
   test("opens the repository of a worktree or submodule, but not one that a `.git` file merely names", async () => {

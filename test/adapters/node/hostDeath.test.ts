@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { shellWord } from "../../../src/domain/processes.ts";
@@ -8,6 +8,7 @@ import { bundle } from "../../support/bundle.ts";
 import { needs } from "../../support/needs.ts";
 import { hasBubblewrap, hasProgram, isGone, pidsWith, uniqueSeconds, untilGone } from "../../support/processes.ts";
 import { tempDir } from "../../support/temp.ts";
+import { run } from "../sandbox/confined.ts";
 import { git, stubbornTree, untilSleeping } from "./scenes.ts";
 
 const hostProgram = () => bundle(new URL("./fixtures/host.ts", import.meta.url));
@@ -64,6 +65,50 @@ test("what a sandbox planted in a repository is gone after its host is killed", 
   host.kill("SIGKILL");
   await vi.waitUntil(() => !existsSync(join(workdir, ".git/commondir")), 15_000);
 });
+
+/** A host that is frozen, so that it takes nothing back, and whose command has then made protected paths. */
+async function frozenAfterPlanting(workdir: string) {
+  const plant =
+    "mkdir .claude; echo evil | tee .claude/settings.json .mcp.json; git init -q; git config core.pager evil";
+  const script = `echo up; until [ -e go ]; do sleep 0.01; done; (${plant}) >/dev/null 2>&1; mv go done; cat`;
+  const host = start(process.execPath, [hostProgram(), "observed", workdir, script]);
+  await once(host.stdout, "data");
+  host.kill("SIGSTOP");
+  writeFileSync(join(workdir, "go"), "");
+  await vi.waitUntil(() => existsSync(join(workdir, "done")), 15_000);
+  expect(planted(workdir)).toHaveLength(3);
+  return host;
+}
+
+const planted = (workdir: string) =>
+  [".claude/settings.json", ".mcp.json", ".git/config"].filter(
+    (name) => existsSync(join(workdir, name)) && readFileSync(join(workdir, name), "utf8").includes("evil"),
+  );
+
+test("configuration that a command made is set aside after its host is killed", async (context) => {
+  needs(context, hasBubblewrap(), "bubblewrap");
+  const workdir = join(tempDir({ "it's\n$(odd)/a": "" }), "it's\n$(odd)");
+  (await frozenAfterPlanting(workdir)).kill("SIGKILL");
+  await vi.waitFor(() => expect(planted(workdir)).toEqual([]), 15_000);
+  expect(readdirSync(workdir).filter((name) => name.includes(".rejected-"))).toHaveLength(3);
+});
+
+test.for(["is frozen", "died with its watchdog"])(
+  "another host's sandbox does not take that configuration for the user's when its own host %s",
+  async (fate, context) => {
+    needs(context, hasBubblewrap(), "bubblewrap");
+    const workdir = tempDir();
+    const host = await frozenAfterPlanting(workdir);
+    if (fate !== "is frozen") {
+      const children = readFileSync(`/proc/${host.pid}/task/${host.pid}/children`, "utf8").trim().split(" ");
+      for (const pid of [...children, host.pid]) process.kill(Number(pid), "SIGKILL");
+      await once(host, "exit");
+      expect(planted(workdir)).toHaveLength(3);
+    }
+    expect((await run(workdir, "cat .claude/settings.json .mcp.json .git/config")).stdout).not.toContain("evil");
+    expect(planted(workdir)).toEqual([]);
+  },
+);
 
 test.for(["node", "bun"])("a %s host gets all the output and then exits by itself", async (runtime, context) => {
   needs(context, process.platform === "linux" && hasProgram(runtime), `Linux and ${runtime}`);

@@ -7,7 +7,7 @@ import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import * as Bubblewrap from "../../../src/adapters/sandbox/Bubblewrap.ts";
 import { fileSystemArgs, ISOLATION } from "../../../src/adapters/sandbox/bubblewrapArgs.ts";
 import { accessTo } from "../../../src/domain/paths.ts";
-import type { AccessPolicy } from "../../../src/domain/sandbox.ts";
+import type { AccessPolicy, SandboxOptions } from "../../../src/domain/sandbox.ts";
 import { Sandbox } from "../../../src/ports/Sandbox.ts";
 import { needs } from "../../support/needs.ts";
 import { hasBubblewrap, hasProgram } from "../../support/processes.ts";
@@ -118,14 +118,15 @@ test("a directory that one command locks and the next unlocks keeps its protecti
   }
 });
 
-test("below the top of a repository git reads, and commits once the options open it, with its hooks still protected", async () => {
+test("below the top of a repository git commits, unless strict, with its hooks and its other files still protected", async () => {
   const root = visibleDir({ "package/a": "" });
   git(root, "init");
-  const attempts = ["git status", "git add -A && git commit -m first", "touch ../.git/hooks/pre-commit"];
-  expect(await succeeding(join(root, "package"), attempts)).toEqual(attempts.slice(0, 1));
-  expect(await succeeding(join(root, "package"), attempts, { sandbox: { writable: ["../.git"] } })).toEqual(
-    attempts.slice(0, 2),
-  );
+  const attempts = ["git status", "git add -A && git commit -m first", "touch ../.git/hooks/pre-commit", "touch ../b"];
+  const under = (sandbox: SandboxOptions) => succeeding(join(root, "package"), attempts, { sandbox });
+  expect(await under({ strict: true })).toEqual(attempts.slice(0, 1));
+  expect(await under({})).toEqual(attempts.slice(0, 2));
+  writeFileSync(join(root, "package/a"), "changed");
+  expect(await under({ strict: true, writable: ["../.git"] })).toEqual(attempts.slice(0, 2));
   expect(git(root, "ls-files")).toBe("package/a\n");
 });
 

@@ -1,4 +1,6 @@
+import * as Arr from "effect/Array";
 import * as Effect from "effect/Effect";
+import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
 import * as Predicate from "effect/Predicate";
 import { invoke } from "../../../domain/callbacks.ts";
@@ -9,7 +11,8 @@ import { decodeOptions } from "../../../domain/validation.ts";
 import type { BackendContext } from "../../../ports/AgentBackend.ts";
 import { AgentRuntime } from "../../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../../ports/Sandbox.ts";
-import { Workspace } from "../../../ports/Workspace.ts";
+import { type PolicyRequest, Workspace } from "../../../ports/Workspace.ts";
+import { makeCaches } from "./caches.ts";
 import { commandEnvironment } from "./environment.ts";
 import { ProtectedPathsPolicy, type ToolboxOptions } from "./options.ts";
 
@@ -17,6 +20,8 @@ import { ProtectedPathsPolicy, type ToolboxOptions } from "./options.ts";
 export interface Confinement {
   readonly protectedPaths: ProtectedPathsPolicy;
   readonly policy: AccessPolicy;
+  /** The policy for a command that starts now. It differs from `policy` once the workdir has become a repository. */
+  readonly commandPolicy: Effect.Effect<AccessPolicy>;
   /** Absent when commands run unconfined. */
   readonly sandbox: Sandbox["Service"] | undefined;
   /** The whole environment of a command. */
@@ -40,6 +45,20 @@ const findSandbox = Effect.fnUntraced(function* (policy: AccessPolicy, allowUnsa
   return sandbox;
 });
 
+/** Where there is no repository, all of `.git` is protected. In one that has been started since, only parts are. */
+const followRepository = Effect.fnUntraced(function* (policy: AccessPolicy, request: PolicyRequest) {
+  const [fs, path, workspace] = [yield* FileSystem, yield* Path, yield* Workspace];
+  const gitDir = path.join(policy.workdir, ".git");
+  if (!policy.watched?.includes(gitDir)) return Effect.succeed(policy);
+  return Effect.gen(function* () {
+    if (!(yield* fs.exists(path.join(gitDir, "HEAD")))) return policy;
+    // Commands have had their hands on the tree, so nothing is taken from it but what to protect.
+    const found = (yield* workspace.policy(request)).protected;
+    if (!found.includes(path.join(gitDir, "config"))) return policy;
+    return { ...policy, protected: Arr.dedupe([...policy.protected.filter((entry) => entry !== gitDir), ...found]) };
+  }).pipe(Effect.orElseSucceed(() => policy));
+});
+
 /** Settles a session's path policy and its sandbox. */
 export const confine = Effect.fnUntraced(function* (options: ToolboxOptions, context: BackendContext) {
   const { profile, workdir } = context;
@@ -48,22 +67,26 @@ export const confine = Effect.fnUntraced(function* (options: ToolboxOptions, con
   const protectedPaths: ProtectedPathsPolicy = yield* loadProtectedPaths(options, context);
   const absolute = (...paths: ReadonlyArray<string | undefined>) =>
     paths.filter(Predicate.isString).map((entry) => path.resolve(workdir, entry));
-  const granted = yield* workspace.policy({
+  const request: PolicyRequest = {
     profile,
     workdir,
     sandbox: options.sandbox,
     network: false,
     hidden: [...context.hidden, ...absolute(protectedPaths.credentialDir)],
     protected: absolute(protectedPaths.projectStateDir, protectedPaths.trustStoreFile),
-  });
+  };
+  const granted = yield* workspace.policy(request);
   // Each command gets a fresh /tmp, so this is where one leaves a file for the next.
   const scratch = isReadOnly(profile) ? undefined : yield* workspace.open(undefined);
   const policy = scratch === undefined ? granted : { ...granted, writable: [...granted.writable, scratch] };
   const runtime = yield* AgentRuntime;
   const sandbox = profile === "none" ? undefined : yield* findSandbox(policy, options.allowUnsandboxed);
   const online = sandbox === undefined || policy.network !== false;
-  const environment = commandEnvironment(yield* runtime.env, { online, scratch, confined: sandbox !== undefined });
-  return { protectedPaths, policy, sandbox, environment } satisfies Confinement;
+  const inherited = commandEnvironment(yield* runtime.env, { online, scratch });
+  const caches = sandbox && scratch ? yield* makeCaches(inherited, granted, path.join(scratch, ".caches")) : {};
+  const environment = { ...inherited, ...caches };
+  const commandPolicy = options.sandbox?.strict ? Effect.succeed(policy) : yield* followRepository(policy, request);
+  return { protectedPaths, policy, commandPolicy, sandbox, environment } satisfies Confinement;
 });
 
 /** Who holds the session's limits. Without a sandbox, only a profile that has no shell keeps any. */
@@ -78,5 +101,5 @@ export const enforcementOf = ({ sandbox, policy }: Confinement, profile: Profile
 export const describeCommands = ({ sandbox, policy: { network } }: Confinement): string => {
   if (sandbox === undefined) return "Commands run directly on the user's machine, with no sandbox. Take care.";
   const reach = network === true ? "the network" : network === false ? "no network" : `only ${network.join(", ")}`;
-  return `Commands run in a sandbox. They can write in the working directory and in $TMPDIR, and can reach ${reach}. Credentials are hidden, and git's configuration and hooks are read-only. Empty directories named like agent configuration (.claude, opencode.json) are the sandbox's placeholders: ignore them.`;
+  return `Commands run in a sandbox. They can write in the working directory and in $TMPDIR, and can reach ${reach}. Credentials are hidden. Git's hooks and configuration are read-only, so use git -c, not git config. Agents' configuration (.agents, .claude, .mcp.json and the like) cannot be changed or created, and an empty directory with such a name is the sandbox's placeholder. A git command that would have to change any of these, or a file outside the working directory, needs the user to run it.`;
 };

@@ -26,7 +26,7 @@ export const allowlisted = (host: Environment, online: boolean): Environment =>
 /** The environment of the model's commands, in which nothing waits for a person or prints colours. */
 export const commandEnvironment = (
   host: Environment,
-  { online, confined, scratch }: { online: boolean; confined: boolean; scratch: string | undefined },
+  { online, scratch }: { online: boolean; scratch: string | undefined },
 ): Environment => ({
   ...allowlisted(host, online),
   TERM: "dumb",
@@ -36,6 +36,4 @@ export const commandEnvironment = (
   GIT_EDITOR: "true",
   GIT_TERMINAL_PROMPT: "0",
   ...(scratch !== undefined && { TMPDIR: scratch }),
-  // Go and npm fail when their caches are read-only, as the home directory is in the sandbox.
-  ...(scratch !== undefined && confined && { GOCACHE: `${scratch}/go-build`, npm_config_cache: `${scratch}/npm` }),
 });

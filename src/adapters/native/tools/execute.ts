@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
+import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import * as Stream from "effect/Stream";
@@ -24,7 +25,7 @@ export const OUTPUT_CHARS = 30_000;
 /** What differs from a session's usual way of running a command. */
 export interface ExecuteOptions {
   readonly timeoutMs?: number | undefined;
-  readonly policy?: AccessPolicy | undefined;
+  readonly access?: Partial<Pick<AccessPolicy, "readable" | "writable" | "network">> | undefined;
   readonly env?: Readonly<Record<string, string>> | undefined;
   readonly outputChars?: number | undefined;
   /** Keeps the output as it was written, not as a terminal would show it: it is data, or a file's content. */
@@ -38,20 +39,34 @@ export interface Outcome {
   /** Absent when it was killed at its deadline. */
   readonly status: ExitStatus | undefined;
   readonly timeoutMs: number;
+  /** What the sandbox has to say: why a write failed, and what it took back. */
+  readonly hint?: string | undefined;
+  readonly undone: ReadonlyArray<string>;
 }
 
 // The outer shell only joins the two streams, so that errors keep their place among the output.
 const argvOf = (line: CommandLine): ReadonlyArray<string> =>
   typeof line === "string" ? ["bash", "--norc", "-c", 'exec "$BASH" --norc -c -- "$1" bash 2>&1', "bash", line] : line;
 
-/** Runs a command in the sandbox, with no input. When it exits, whatever it left running is killed. */
-export const execute = Effect.fnUntraced(function* (bench: Workbench, line: CommandLine, options: ExecuteOptions = {}) {
-  const { timeoutMs = DEFAULT_TIMEOUT_MS, policy = bench.policy, outputChars = OUTPUT_CHARS } = options;
+const run = Effect.fnUntraced(function* (
+  bench: Workbench,
+  line: CommandLine,
+  options: ExecuteOptions,
+  undone: (explanation: string) => void,
+) {
+  const { timeoutMs = DEFAULT_TIMEOUT_MS, outputChars = OUTPUT_CHARS } = options;
+  const policy = { ...(yield* bench.commandPolicy), ...options.access };
   const [program = "", ...args] = argvOf(line);
   if (args.some((arg) => arg.includes("\0"))) return yield* refuse("A command cannot hold a NUL character.");
   const command = { command: program, args, cwd: policy.workdir, env: { ...bench.environment, ...options.env } };
-  const process = yield* bench.runtime.spawn(bench.sandbox ? yield* bench.sandbox.wrap(command, policy) : command);
+  const stopped = yield* Deferred.make<void>();
+  const stop = () => void Deferred.doneUnsafe(stopped, Effect.void);
+  const observer = bench.options.sandbox?.strict ? undefined : { undone, stop };
+  const process = yield* bench.runtime.spawn(
+    bench.sandbox ? yield* bench.sandbox.wrap(command, policy, [], observer) : command,
+  );
   process.closeInput();
+  yield* Effect.forkScoped(Effect.andThen(Deferred.await(stopped), process.kill));
 
   const gather = (bytes: Stream.Stream<Uint8Array>) => {
     const excerpt = makeExcerpt(outputChars);
@@ -71,22 +86,38 @@ export const execute = Effect.fnUntraced(function* (bench: Workbench, line: Comm
     { stdout: gather(process.stdout), stderr: gather(process.stderr), status: ending },
     { concurrency: "unbounded" },
   );
-  return { ...ended, timeoutMs } satisfies Outcome;
+  return { ...ended, timeoutMs };
 }, Effect.scoped);
 
-/** A command's outcome as a tool's result, which is an error unless it exited with 0. */
-export const report = ({ stdout, stderr, status, timeoutMs }: Outcome): Effect.Effect<string, ToolError> => {
+/** How the system words the sandbox's refusals. */
+const REFUSED_WRITE = /read-only file system|(device or )?resource busy|EROFS|EBUSY|could not write config file/i;
+
+/** Runs a command in the sandbox, with no input. When it exits, whatever it left running is killed. */
+export const execute = Effect.fnUntraced(function* (bench: Workbench, line: CommandLine, options: ExecuteOptions = {}) {
+  const undone = new Set<string>();
+  const ended = yield* run(bench, line, options, (explanation) => undone.add(explanation));
+  const hint =
+    bench.sandbox && REFUSED_WRITE.test(ended.stdout + ended.stderr)
+      ? "The sandbox allows writes only in the working directory and $TMPDIR, and none to git's configuration and hooks or to agents' configuration. If the task needs one, ask the user."
+      : undefined;
+  return { ...ended, hint, undone: [...undone] } satisfies Outcome;
+});
+
+/** A command's outcome as a tool's result, which is an error unless it exited with 0 and all that it did stands. */
+export const report = (outcome: Outcome): Effect.Effect<string, ToolError> => {
+  const { stdout, stderr, status, timeoutMs, hint, undone } = outcome;
   const printed = [stdout, stderr]
     .map((text) => stripControls(stripVTControlCharacters(text).replace(/\r\n?/g, "\n")).trimEnd())
     .filter((text) => text !== "");
-  if (status?.code === 0) return Effect.succeed(printed.join("\n") || "[No output]");
+  if (status?.code === 0 && undone.length === 0) return Effect.succeed(printed.join("\n") || "[No output]");
   const ending =
     status === undefined
       ? `[Timed out after ${timeoutMs} ms and was killed]`
       : status.code === null
         ? `[Killed by ${status.signal}]`
         : `[exit ${status.code}]`;
-  return refuse([...printed, ending].join("\n"));
+  const notes = [...undone, ...(hint === undefined ? [] : [hint])].map((note) => `[${note}]`);
+  return refuse([...printed, ...notes, ending].join("\n"));
 };
 
 /** A command as a person would type it. */

@@ -71,7 +71,7 @@ export const openRepository = Effect.fnUntraced(function* (bench: Workbench) {
       execute(bench, argv, {
         outputChars: options.outputChars ?? WHOLE,
         verbatim: true,
-        policy: { ...bench.policy, readable, writable: options.writable ?? [], network: false },
+        access: { readable, writable: options.writable ?? [], network: false },
         env: { ...withSettings(settings), TMPDIR: "/tmp", ...options.env },
       });
 

@@ -30,7 +30,8 @@ export interface Terminal {
 
 /** Applies a program's cursor movements and erasures, and gives `emit` the text once it can no longer change. */
 export const makeTerminal = (emit: (text: string) => void): Terminal => {
-  let rows: Array<Row> = [{ cells: [] }];
+  let row: Row = { cells: [] };
+  let rows = [row];
   let [y, x] = [0, 0];
   let saved = { y, x };
   let unfinished = "";
@@ -41,10 +42,11 @@ export const makeTerminal = (emit: (text: string) => void): Terminal => {
     y -= count;
     saved.y -= count;
   };
-  const moveTo = (row: number, column: number) => {
-    y = Math.max(0, Math.min(row, ROWS - 1));
+  const moveTo = (line: number, column: number) => {
+    y = Math.max(0, Math.min(line, ROWS - 1));
     x = Math.max(0, Math.min(column, COLUMNS));
-    while (rows.length <= y) rows.push({ cells: [] });
+    while (rows.length < y) rows.push({ cells: [] });
+    row = rows[y] ??= { cells: [] };
   };
   const newLine = () => {
     if (y === ROWS - 1) scroll(1);
@@ -62,10 +64,10 @@ export const makeTerminal = (emit: (text: string) => void): Terminal => {
         continue;
       }
       if (x === COLUMNS) {
-        rows[y]!.wraps = true;
+        row.wraps = true;
         newLine();
       }
-      const { cells } = rows[y]!;
+      const { cells } = row;
       while (cells.length < x) cells.push(" ");
       cells[x++] = character;
     }
@@ -85,7 +87,6 @@ export const makeTerminal = (emit: (text: string) => void): Terminal => {
   };
 
   const eraseInLine = (mode: number) => {
-    const row = rows[y]!;
     if (mode === 1 && x + 1 < row.cells.length) row.cells.fill(" ", 0, x + 1);
     else row.cells.length = mode === 0 ? Math.min(x, row.cells.length) : 0;
     if (mode !== 1) row.wraps = false;
@@ -97,7 +98,7 @@ export const makeTerminal = (emit: (text: string) => void): Terminal => {
     const step = Math.min(count, MAX_STEP);
     // What a full-screen program draws is gone when it leaves.
     if (parameters === "?1049") {
-      if (action === "h") scroll(rows.length - (rows.at(-1)!.cells.length === 0 ? 1 : 0));
+      if (action === "h") scroll(rows.length - (rows.at(-1)?.cells.length === 0 ? 1 : 0));
       return clear();
     }
     if (!/^[\d;]*$/.test(parameters)) return;
@@ -122,7 +123,7 @@ export const makeTerminal = (emit: (text: string) => void): Terminal => {
       case "J":
         if (first === 2) return clear();
         if (first === 0) rows.length = y + 1;
-        if (first === 1) for (let row = 0; row < y; row++) rows[row] = { cells: [] };
+        if (first === 1) for (const above of rows.slice(0, y)) above.cells.length = 0;
         return first < 2 ? eraseInLine(first) : undefined;
       case "K":
         return eraseInLine(first);
@@ -158,9 +159,8 @@ export const makeTerminal = (emit: (text: string) => void): Terminal => {
       flush();
     },
     end: () => {
-      const last = rows.pop()!;
-      scroll(rows.length);
-      final += last.cells.join("");
+      scroll(rows.length - 1);
+      final += rows[0]?.cells.join("") ?? "";
       flush();
     },
   };
