@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readlinkSync, realpathSync, statSync } from "node:fs";
-import { dirname, join, relative, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { accessTo, isWithinRoots } from "../../domain/paths.ts";
 import type { AccessPolicy } from "../../domain/sandbox.ts";
 import type { Mount } from "../../ports/Sandbox.ts";
@@ -17,7 +17,9 @@ const NEEDED: Args = ["/etc/resolv.conf", "/run/current-system"];
 const mountOf = ({ path, access, isDirectory }: Region): Args => {
   if (access === "writable") return ["--bind", path, path];
   if (access === "readable" || access === "protected") return ["--ro-bind", path, path];
-  // Bubblewrap's mounts allow no devices, so this one cannot even be opened.
+  // Yarn stops at an .npmrc that it may not open, so that reads as empty.
+  if (!isDirectory && basename(path) === ".npmrc") return ["--dev-bind", "/dev/null", path];
+  // Bubblewrap's other mounts allow no devices, so this one cannot even be opened.
   return isDirectory ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
 };
 

@@ -35,5 +35,6 @@ export const commandEnvironment = (
   GIT_PAGER: "cat",
   GIT_EDITOR: "true",
   GIT_TERMINAL_PROMPT: "0",
+  npm_config_update_notifier: "false",
   ...(scratch !== undefined && { TMPDIR: scratch }),
 });
