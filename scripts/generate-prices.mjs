@@ -39,6 +39,12 @@ const priceOf = ({ id, cost }) =>
     ? { ...ratesOf(cost), tiers: cost.tiers?.map((tier) => ({ above: tier.inputTokensAbove, ...ratesOf(tier) })) }
     : undefined;
 
+// From GPT-5 on, OpenAI keeps 128,000 tokens of the window for the reply. Where the source says 272,000, it means the prompt.
+const maxInputOf = (name, { contextWindow }) =>
+  /(^|\/~?)openai\/(gpt-|chat-)(?![34]|oss)/.test(name) && [400_000, 1_050_000].includes(contextWindow)
+    ? contextWindow - 128_000
+    : undefined;
+
 const lines = PROVIDERS.flatMap((provider) => {
   const data = execFileSync("tar", ["-xzOf", tarball, `package/dist/providers/data/${provider}.json`], {
     maxBuffer: 2 ** 26,
@@ -47,7 +53,12 @@ const lines = PROVIDERS.flatMap((provider) => {
     .flatMap((models) => Object.values(models))
     .filter((model) => model.type === "chat")
     .map((model) => {
-      const facts = { contextWindow: model.contextWindow, image: model.input.includes("image"), price: priceOf(model) };
+      const facts = {
+        contextWindow: model.contextWindow,
+        maxInputTokens: maxInputOf(`${provider}/${model.id}`, model),
+        image: model.input.includes("image"),
+        price: priceOf(model),
+      };
       return `  ${JSON.stringify(`${provider}/${model.id}`)}: ${JSON.stringify(facts).replace(/"(\w+)":/g, "$1:")},`;
     })
     .toSorted();

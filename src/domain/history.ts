@@ -2,11 +2,14 @@ import {
   type AssistantMessage,
   type AssistantPart,
   callsOf,
+  imagesOf,
+  isContent,
   type ModelMessage,
   resultOf,
   type ToolMessage,
   type UserMessage,
   userText,
+  withoutImages,
 } from "./modelMessage.ts";
 
 const NO_RESULT = "The turn was stopped before this call returned. It may not have run, or have run only in part.";
@@ -33,7 +36,6 @@ export const withoutThinking = (message: AssistantMessage): AssistantMessage => 
 
 /** The parts of a reply that can go back to a model. */
 const sendable = (parts: ReadonlyArray<AssistantPart>): Array<AssistantPart> => {
-  const isContent = (part: AssistantPart) => part.type === "tool_call" || (part.type === "text" && !isBlank(part.text));
   const last = parts.findLastIndex(isContent);
   // OpenAI refuses thinking that nothing follows. Gemini can put its signature on an empty text at the very end.
   return last === -1
@@ -55,10 +57,10 @@ export const toRequestMessages = (
   const messages: Array<ModelMessage> = [];
   const usedIds = new Set<string>();
 
+  const viewable = <M extends ModelMessage>(message: M) => (target.image ? message : withoutImages(message));
+
   const addUser = (message: UserMessage) => {
-    const content = message.content
-      .map((part) => (part.type === "image" && !target.image ? { type: "text" as const, text: "[image]" } : part))
-      .filter((part) => part.type === "image" || !isBlank(part.text));
+    const content = viewable(message).content.filter((part) => part.type === "image" || !isBlank(part.text));
     const previous = messages.at(-1);
     if (previous?.role === "user") messages.splice(-1, 1, { role: "user", content: [...previous.content, ...content] });
     else if (content.length > 0) messages.push({ role: "user", content });
@@ -77,8 +79,9 @@ export const toRequestMessages = (
       const callId = claimId(own ? part.callId : identifier(part.callId, 40), usedIds);
       const call = { ...part, callId, name: identifier(part.name, 64) };
       const at = stored.findIndex((result) => result.callId === part.callId);
-      const [{ content, isError } = { content: NO_RESULT, isError: true }] = at === -1 ? [] : stored.splice(at, 1);
-      results.push(resultOf(call, isBlank(content) ? "(no output)" : content, isError));
+      const [result = resultOf(call, NO_RESULT, true)] = at === -1 ? [] : stored.splice(at, 1);
+      const content = isBlank(result.content) ? "(no output)" : result.content;
+      results.push(viewable({ ...result, callId, name: call.name, content }));
       return call;
     });
     if (content.length === 0) return;
@@ -116,7 +119,7 @@ export const estimateTextTokens = (text: string): number => Math.ceil(text.lengt
 
 /** A guess at the tokens in a message. */
 export const estimateTokens = (message: ModelMessage): number => {
-  if (message.role === "tool") return estimateTextTokens(message.content);
+  if (message.role === "tool") return estimateTextTokens(message.content) + imagesOf(message).length * IMAGE_TOKENS;
   let tokens = 0;
   for (const part of message.content) {
     if (part.type === "image") tokens += IMAGE_TOKENS;

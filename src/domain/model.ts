@@ -47,9 +47,20 @@ export class ModelError extends Data.TaggedError("ModelError")<{
    * - `auth`: the key was refused.
    * - `overflow`: the prompt does not fit the context window.
    * - `stale_thinking`: the provider no longer accepts thinking from earlier in the conversation.
+   * - `bad_reply`: the model answered, and the answer cannot be used. Asked for again.
+   * - `moderated`: the provider's filter refused what was sent.
    * - `rejected`: any other refusal of the request.
    */
-  readonly reason: "unavailable" | "rate_limited" | "quota" | "auth" | "overflow" | "stale_thinking" | "rejected";
+  readonly reason:
+    | "unavailable"
+    | "rate_limited"
+    | "quota"
+    | "auth"
+    | "overflow"
+    | "stale_thinking"
+    | "bad_reply"
+    | "moderated"
+    | "rejected";
   readonly message: string;
   readonly retryAfterMs?: number | undefined;
 }> {}
@@ -60,3 +71,5 @@ export class MaxTokensError extends errorClass("AGENT_SESSION_MAX_TOKENS") {}
 export class RefusalError extends errorClass("AGENT_SESSION_REFUSAL") {}
 /** The turn used all of its `maxRounds`. `detail` is `max_turn_requests`. */
 export class MaxRoundsError extends errorClass("AGENT_SESSION_MAX_ROUNDS") {}
+/** The model kept making the same calls for the same results, after a warning. */
+export class RepeatedCallsError extends errorClass("AGENT_SESSION_REPEATED_CALLS") {}

@@ -12,6 +12,8 @@ export const Seal = Schema.Struct({
   details: OptionalString,
   itemId: OptionalString,
   phase: OptionalString,
+  /** All that a client of unknown kind attached to the part, as JSON. */
+  metadata: OptionalString,
 });
 export type Seal = typeof Seal.Type;
 
@@ -19,6 +21,7 @@ const seal = Schema.optional(Seal);
 const Text = Schema.Struct({ type: Schema.Literal("text"), text: Schema.String, seal });
 const Thinking = Schema.Struct({ type: Schema.Literal("thinking"), text: Schema.String, seal });
 const Image = Schema.Struct({ type: Schema.Literal("image"), mimeType: Schema.String, data: Schema.String });
+export type ImagePart = typeof Image.Type;
 
 /** A model's request to run a tool. */
 export const ToolCallPart = Schema.Struct({
@@ -84,3 +87,36 @@ export const textOf = (message: ModelMessage): string =>
   message.role === "tool"
     ? message.content
     : message.content.map((part) => (part.type === "text" ? part.text : "")).join("");
+
+/** Whether a part says or does something. Thinking alone does neither. */
+export const isContent = (part: AssistantPart): boolean =>
+  part.type === "tool_call" || (part.type === "text" && /\S/.test(part.text));
+
+/** Whether a reply has neither words nor calls. */
+export const isBlankReply = (parts: ReadonlyArray<AssistantPart>): boolean => !parts.some(isContent);
+
+/** The images in a message. */
+export const imagesOf = (message: ModelMessage): ReadonlyArray<ImagePart> =>
+  message.role === "tool" ? (message.images ?? []) : message.content.filter((part) => part.type === "image");
+
+const LEFT_OUT = "[image]";
+
+/** A message with a note in place of each image, or of those that `drop` picks. */
+export const withoutImages = <M extends ModelMessage>(
+  message: M,
+  drop: (image: ImagePart) => boolean = () => true,
+): M => {
+  if (message.role === "assistant" || !imagesOf(message).some(drop)) return message;
+  if (message.role === "user") {
+    const content = message.content.map((part) =>
+      part.type === "image" && drop(part) ? { type: "text", text: LEFT_OUT } : part,
+    );
+    return { ...message, content };
+  }
+  const kept = imagesOf(message).filter((image) => !drop(image));
+  return {
+    ...message,
+    content: `${message.content}\n[An image is left out: the model could not take it.]`,
+    images: kept.length > 0 ? kept : undefined,
+  };
+};

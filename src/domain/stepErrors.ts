@@ -13,6 +13,7 @@ import {
   TurnFailedError,
   type TurnwiseError,
 } from "./errors.ts";
+import { RepeatedCallsError } from "./model.ts";
 import type { EventOf } from "./events.ts";
 import { ModelParseError } from "./output.ts";
 
@@ -46,6 +47,7 @@ const TURN_ERRORS = [
   InvalidOptionsError,
   LeaseLostError,
   RateLimitedError,
+  RepeatedCallsError,
   SessionClosedError,
   TranscriptStoreError,
   TurnFailedError,

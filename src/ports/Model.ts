@@ -22,12 +22,17 @@ export interface ModelRequest {
 export interface ModelListener {
   readonly text: (delta: string) => void;
   readonly thinking: (delta: string) => void;
-  /** The request's tokens so far. Report them early: the last report counts even if the request fails or is cancelled. */
-  readonly usage: (usage: TokenUsage) => void;
+  /**
+   * The request's tokens so far, and the provider's charge for them if it names one. Report them early: the last report
+   * counts even if the request fails or is cancelled.
+   */
+  readonly usage: (usage: TokenUsage, costUsd?: number) => void;
   /** Something else arrived, such as a piece of a tool's arguments. */
   readonly alive: () => void;
   /** The request was changed to suit the model, such as an effort that it does not have. */
   readonly warn: (message: string) => void;
+  /** Something about this reply that the user should know. Unlike a warning, it is shown each time. */
+  readonly notice?: ((code: string, message: string) => void) | undefined;
 }
 
 /** A reply that arrived whole. One that was cut is a `ModelError`. */
@@ -40,7 +45,11 @@ export interface ModelReply {
 /** One model, ready to be asked. */
 export interface LanguageModel {
   readonly contextWindow: number | undefined;
+  /** The longest prompt, where that is less than the window. */
+  readonly maxInputTokens?: number | undefined;
   readonly price: Price | undefined;
+  /** The provider names its charge for each request, so a budget can be kept without a `price`. */
+  readonly reportsCost?: boolean | undefined;
   /** Whether it takes images. */
   readonly image: boolean;
   /** Makes one attempt. The loop does the retrying, and interrupting it ends the request. */

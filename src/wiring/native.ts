@@ -1,13 +1,18 @@
+import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
+import * as FetchHttpClient from "effect/http/FetchHttpClient";
 import * as Layer from "effect/Layer";
 import * as Option from "effect/Option";
+import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import { Scope } from "effect/Scope";
 import { CredentialSource } from "../adapters/credentials/options.ts";
 import { fromSource, notConfigured } from "../adapters/credentials/sources.ts";
-import { CatalogOverride } from "../adapters/models/options.ts";
+import { CatalogOverride, ModelFacts, ModelInstance, nameOf, RequestOptions } from "../adapters/models/options.ts";
 import { LoopOptions } from "../adapters/native/options.ts";
+import { proxiedFetch } from "../adapters/node/proxiedFetch.ts";
 import type { InvalidOptionsError } from "../domain/errors.ts";
+import { ModelString, parseModel, splitModel } from "../domain/model.ts";
 import { decodeOptions } from "../domain/validation.ts";
 import { AgentBackend } from "../ports/AgentBackend.ts";
 import { Credentials } from "../ports/Credentials.ts";
@@ -16,12 +21,17 @@ import type { HostServices } from "./host.ts";
 
 export { configDirOf, layerConfigured } from "../adapters/credentials/configured.ts";
 export type { CredentialsConfig, CredentialSource } from "../adapters/credentials/options.ts";
-export type { CatalogOverride } from "../adapters/models/options.ts";
+export type { CatalogOverride, ModelInstance } from "../adapters/models/options.ts";
 export type { LoopContext, LoopHandler, LoopHandlers } from "../adapters/native/handlers.ts";
 
 /** The options of `nativeBackend`. */
 export const NativeBackendOptions = Schema.Struct({
   ...LoopOptions.fields,
+  ...RequestOptions.fields,
+  /** `provider/model`, `provider/model[effort]`, or a language model from one of the AI SDK's provider packages. */
+  model: Schema.Union([ModelString, ModelInstance]),
+  /** What is known about `model`. An instance has no price or context window without it. */
+  modelInfo: Schema.optional(ModelFacts),
   /** Omitted, keys come from `configureCredentials`, or from a `Credentials` service. */
   credentials: Schema.optional(CredentialSource),
   catalogOverrides: Schema.optional(Schema.Array(CatalogOverride)),
@@ -30,24 +40,39 @@ export type NativeBackendOptions = typeof NativeBackendOptions.Type;
 
 const decode = decodeOptions(NativeBackendOptions, "nativeBackend options");
 
+/** The instance, if `model` is one, and the providers for every other name. */
 const providers = (
-  overrides: ReadonlyArray<CatalogOverride>,
+  options: NativeBackendOptions,
+  name: string,
   credentials: Credentials["Service"],
-): Model["Service"] => ({
-  open: (name, session) =>
-    Effect.flatMap(
-      Effect.promise(() => import("../adapters/models/providers.ts")),
-      ({ openProviderModel }) => openProviderModel(name, session, overrides, credentials),
-    ),
-});
+): Model["Service"] => {
+  const { model, modelInfo = {}, catalogOverrides = [], fetch = proxiedFetch } = options;
+  const { provider, id } = splitModel(name);
+  const overrides = [...catalogOverrides, { provider, models: [{ id, ...modelInfo }] }];
+  return {
+    open: (wanted, session) =>
+      wanted === name && !Predicate.isString(model)
+        ? Effect.map(
+            Effect.promise(() => import("../adapters/models/instance.ts")),
+            ({ openInstance }) => openInstance(model, modelInfo, session, options),
+          )
+        : Effect.flatMap(
+            Effect.promise(() => import("../adapters/models/providers.ts")),
+            ({ openProviderModel }) =>
+              openProviderModel(wanted, session, { ...options, overrides, credentials, fetch }),
+          ),
+  };
+};
 
 const make = Effect.fnUntraced(function* (input: NativeBackendOptions) {
   const options = yield* decode(input);
-  const host = yield* Effect.context<HostServices>();
+  const model = Predicate.isString(options.model) ? options.model : nameOf(options.model);
+  // MCP servers are reached with this, unless the application has provided a `Fetch` of its own.
+  const host = Context.merge(Context.make(FetchHttpClient.Fetch, proxiedFetch), yield* Effect.context<HostServices>());
   const shared = Option.getOrElse(yield* Effect.serviceOption(Credentials), () => notConfigured);
   const credentials = options.credentials ? yield* fromSource(options.credentials) : shared;
   const models = Option.getOrElse(yield* Effect.serviceOption(Model), () =>
-    providers(options.catalogOverrides ?? [], credentials),
+    providers(options, parseModel(model).name, credentials),
   );
 
   return AgentBackend.of({
@@ -56,7 +81,7 @@ const make = Effect.fnUntraced(function* (input: NativeBackendOptions) {
       const { openNativeSession } = yield* Effect.promise(() => import("../adapters/native/session.ts"));
       const hidden = [...context.hidden, ...(shared.paths ? yield* shared.paths : [])];
       // The host was captured with the layer's scope, and what a session starts belongs to the session's.
-      return yield* openNativeSession(options, models, { ...context, hidden }).pipe(
+      return yield* openNativeSession({ ...options, model }, models, { ...context, hidden }).pipe(
         Effect.provideService(Scope, yield* Scope),
         Effect.provideContext(host),
       );

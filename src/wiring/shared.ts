@@ -47,7 +47,7 @@ export type { AnswerResult, PendingRequest, Reply } from "../services/Inbox.ts";
 export type { BackendInfo } from "../services/Session.ts";
 export type { SteerResult } from "../services/Turn.ts";
 export { type HostRuntime, nodeRuntime } from "./host.ts";
-export { MaxRoundsError, MaxTokensError, RefusalError } from "../domain/model.ts";
+export { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../domain/model.ts";
 export {
   ACP_STOP_CODES,
   type AcpAgent,
@@ -67,7 +67,14 @@ export {
   pi,
   qwen,
 } from "./acp.ts";
-export type { CatalogOverride, CredentialSource, LoopContext, LoopHandler, LoopHandlers } from "./native.ts";
+export type {
+  CatalogOverride,
+  CredentialSource,
+  LoopContext,
+  LoopHandler,
+  LoopHandlers,
+  ModelInstance,
+} from "./native.ts";
 export type {
   CommandInterceptor,
   CommandLine,

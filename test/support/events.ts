@@ -21,3 +21,5 @@ export const textOf = (events: ReadonlyArray<SessionEvent>) =>
     .join("");
 
 export const typesOf = (events: ReadonlyArray<SessionEvent>) => events.map((event) => event.type);
+
+export const noticesOf = (events: ReadonlyArray<SessionEvent>) => ofType(events, "notice").map((event) => event.code);

@@ -10,6 +10,8 @@ export interface CatalogEntry extends ModelFacts {
   readonly id: string;
   readonly api: ProviderApi;
   readonly baseUrl: string;
+  /** With their names in lower case. */
+  readonly headers: Readonly<Record<string, string>>;
   /** A compatible server of one's own often takes no key. */
   readonly needsKey: boolean;
 }
@@ -44,13 +46,20 @@ export const lookUp = (
   }
   const api = latest(own, "api") ?? builtIn?.api ?? "openai-compatible";
   const facts = [models[name], ...own.flatMap((override) => override.models ?? []).filter((model) => model.id === id)];
+  const headers = Object.fromEntries(
+    own.flatMap((override) => Object.entries(override.headers ?? {})).map(([key, value]) => [key.toLowerCase(), value]),
+  );
+  const signed = Object.keys(headers).some((key) => /^(authorization|(x-(goog-)?)?api-key)$/.test(key));
   return Effect.succeed({
     provider,
     id,
     api,
     baseUrl,
-    needsKey: api !== "openai-compatible" || baseUrl === builtIn?.baseUrl,
+    headers,
+    needsKey: !signed && (api !== "openai-compatible" || baseUrl === builtIn?.baseUrl),
     contextWindow: latest(facts, "contextWindow"),
+    maxInputTokens: latest(facts, "maxInputTokens"),
+    tools: latest(facts, "tools"),
     maxOutputTokens: latest(facts, "maxOutputTokens"),
     image: latest(facts, "image"),
     price: latest(facts, "price"),

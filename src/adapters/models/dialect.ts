@@ -1,33 +1,41 @@
-import type { LanguageModelV4, LanguageModelV4StreamPart, SharedV4ProviderOptions } from "@ai-sdk/provider";
+import type { SharedV4ProviderOptions } from "@ai-sdk/provider";
 import type { TokenUsage } from "../../domain/events.ts";
 import type { Seal } from "../../domain/modelMessage.ts";
 import type { ModelRequest } from "../../ports/Model.ts";
 
-/** What a provider's client is made from. All of it is explicit, or the client would read the environment. */
-export interface Connection {
-  readonly baseURL: string;
-  /** Empty for a server that takes none. */
-  readonly apiKey: string;
-  readonly fetch: typeof fetch;
+/** What a provider says that a request has used so far, and what it charges for that, if it says. */
+export interface Bill {
+  readonly usage: TokenUsage;
+  readonly costUsd?: number | undefined;
+}
+
+/** Reads one response's chunks in order, as the provider sent them. It returns the bill whenever a chunk changes it. */
+export type Meter = (chunk: unknown) => Bill | undefined;
+
+/** The model that a request goes to. */
+export interface Target {
+  readonly provider: string;
+  readonly id: string;
+  readonly sessionId: string;
 }
 
 /** All that differs between the provider APIs. */
 export interface Dialect {
-  readonly connect: (id: string, connection: Connection) => LanguageModelV4;
   /** The key under which the client reads provider options and writes provider metadata. */
   readonly namespace: string;
-  /** The client's name for each field of a seal. */
-  readonly seal: ReadonlyArray<readonly [ours: keyof Seal, theirs: string]>;
+  /** The client's name for each field of a seal. Omitted, a part's metadata is kept whole. */
+  readonly seal?: ReadonlyArray<readonly [ours: keyof Seal, theirs: string]>;
   /** The options that send a seal's `details` back, which belong to the whole reply. */
   readonly replyOptions?: (details: string) => SharedV4ProviderOptions;
-  readonly options: (
-    request: ModelRequest,
-    target: { readonly provider: string; readonly id: string; readonly sessionId: string },
-  ) => SharedV4ProviderOptions[string];
+  readonly options?: (request: ModelRequest, target: Target) => SharedV4ProviderOptions[string];
   /** Marks a message as the end of a prefix to cache, where caching must be asked for. */
-  readonly cacheMark?: SharedV4ProviderOptions[string];
-  /** Whether `earlyUsage` needs the provider's own chunks. */
-  readonly rawChunks?: boolean;
-  /** Tokens that the provider reports before the end, which are spent even if the end never comes. */
-  readonly earlyUsage?: (part: LanguageModelV4StreamPart) => TokenUsage | undefined;
+  readonly cacheMark?: (target: Target) => SharedV4ProviderOptions | undefined;
+  /** A client holds the count back until its stream ends well, and tokens are spent even if it never does. */
+  readonly meter?: () => Meter;
+  /** The client's count leaves out part of what the meter reads. */
+  readonly miscounts?: boolean;
+  /** A tool's result can hold images. Otherwise they follow it, in a message of the user's. */
+  readonly resultImages?: boolean;
+  /** Open models are served this way, and may write their thinking and their calls as text. */
+  readonly openModels?: boolean;
 }

@@ -3,66 +3,141 @@ import { messageOf } from "../../domain/errors.ts";
 import { ModelError } from "../../domain/model.ts";
 import { REDACTED } from "../../domain/secrets.ts";
 import { head } from "../../domain/text.ts";
+import { at } from "./json.ts";
+import { retryAfter } from "./retryAfter.ts";
 
-// Providers agree on no code for these, so their words decide.
-const OVERFLOW =
-  /context[ _](length|window|size|limit)|prompt (is )?too long|input is too long|maximum prompt length|input token count.*exceeds|request_too_large/i;
-const STALE_THINKING =
-  /(thinking|thought)[^.]*signature|signature[^.]*thinking|`?(redacted_)?thinking`? block|encrypted[ _]content/i;
-// Some compatible servers stream thinking, and then refuse the field that carries it back.
-const UNWANTED_THINKING = /reasoning_(content|details).{0,80}(unsupported|not (supported|permitted|allowed))/i;
-const NO_QUOTA = /insufficient_quota|credit balance|billing_error/i;
-// Google answers a bad key with a 400.
-const BAD_KEY = /API_KEY_INVALID|API key (not valid|expired)/i;
+/** What is known of a failure. */
+interface Failure {
+  readonly status: number | undefined;
+  /** Its name, codes, message and body. */
+  readonly words: string;
+  readonly wait: number | undefined;
+}
 
-const field = (error: unknown, key: string): unknown => (Predicate.hasProperty(error, key) ? error[key] : undefined);
+type Sign = number | RegExp | ((failure: Failure) => boolean);
 
-/** The wait that a response asks for, in milliseconds. `Retry-After` is a number of seconds or an HTTP date. */
-const retryAfter = (headers: unknown, body: string, now: number): number | undefined => {
-  const header = (name: string) => [field(headers, name)].find(Predicate.isString)?.trim() ?? "";
-  const number = (text = "") => (/^\d+(\.\d+)?$/.test(text) ? Number(text) : NaN);
-  const wait = [
-    number(header("retry-after-ms")),
-    number(header("retry-after")) * 1000,
-    header("retry-after").endsWith("GMT") ? Date.parse(header("retry-after")) - now : NaN,
-    // Google says it in the body.
-    number(/"retryDelay":\s*"([\d.]+)s"/.exec(body)?.[1]) * 1000,
-  ].find((ms) => !Number.isNaN(ms));
-  return wait === undefined ? undefined : Math.min(Math.max(0, Math.ceil(wait)), Number.MAX_SAFE_INTEGER);
-};
+// Providers agree on few codes, and a gateway passes on anyone's words. The first reason with a sign that fits is the one.
+const SIGNS: ReadonlyArray<readonly [ModelError["reason"], ReadonlyArray<Sign>]> = [
+  // OpenAI and Groq, for one request that is larger than a whole minute's allowance. No wait helps.
+  ["overflow", [/request too large for/i]],
+  [
+    "quota",
+    [
+      402,
+      /insufficient_quota|billing_(hard_limit|not_active)/, // OpenAI. Scaleway's "INSUFFICIENT QUOTA" passes.
+      /credit balance|billing_error|specified (\w+ )?API usage limits/i, // Anthropic
+      /"quotaId":\s*"\w*PerDay|\blimit: 0\b/, // Gemini, which words a minute's limit just the same
+      /(key|budget) limit exceeded/i, // OpenRouter
+      /exceeded_current_quota|insufficient (balance|credits)|spending limit|any credits/i, // Moonshot, GLM, xAI
+      ({ status, words, wait }) =>
+        status === 429 &&
+        wait === undefined &&
+        /per[ -](day|month)|(daily|weekly|monthly) (\w+ )?(limit|quota)/i.test(words),
+    ],
+  ],
+  ["rate_limited", [429]],
+  [
+    "moderated",
+    [
+      /requires moderation|flagged_input|(input|prompt) was flagged/i, // OpenRouter, OpenAI
+      /ResponsibleAIPolicyViolation|content management policy|content_policy_violation/, // Azure, OpenAI
+      /data_inspection_failed|Content Exists Risk/, // Alibaba, DeepSeek
+    ],
+  ],
+  // The key is good, and the place that it is used from is not.
+  ["rejected", [/unsupported_country|not available in your region/i]],
+  [
+    "auth",
+    [
+      401,
+      403,
+      /API_KEY_INVALID|API key (not valid|expired)|incorrect API key/i, // Google and xAI, with a 400
+      /AI_Load(APIKey|Setting)Error|AWS (SigV4 auth|credential provider)|default credentials|invalid_grant/,
+    ],
+  ],
+  [
+    "overflow",
+    [
+      413,
+      /context[ _](length|window|size|limit)|request_too_large|token_limit_exceeded/i,
+      /(prompt|input) (is )?too long|maximum (prompt|model) length|max_model_len/i, // Anthropic, Bedrock, xAI, vLLM
+      /input token count.{0,40}exceeds|input tokens exceed|prompt token count.{0,40}exceeds/i, // Gemini, OpenAI, Copilot
+      /exceeded model token limit|reduce the length of the messages|range of input length/i, // Kimi, Groq, Alibaba
+      /`inputs` tokens \+ `max_new_tokens`|too many (input|total text) (tokens|bytes)/i, // TGI, Bedrock
+    ],
+  ],
+  // Groq, llama.cpp and Ollama, when their parser cannot read the model's call
+  ["bad_reply", [/tool_use_failed|failed to parse (tool call|input at pos)|error parsing tool call/i]],
+  // A client that will not send the request, or a connection that will never be allowed
+  [
+    "rejected",
+    [
+      501,
+      /AI_(Unsupported|Invalid(Prompt|Argument))|unexpected ?redirect|certificate|Proxy response \(40|_PROXY is not/i,
+    ],
+  ],
+  ["unavailable", [408, 409, ({ status }) => status === undefined || status < 300 || status >= 500]],
+  [
+    "stale_thinking",
+    [
+      /(thinking|thought)[^.]*signature|signature[^.]*thinking|`?(redacted_)?thinking`? block|encrypted[ _]content/i,
+      // Some compatible servers stream thinking, and then refuse the field that carries it back.
+      /reasoning_(content|details).{0,80}(unsupported|not (supported|permitted|allowed))/i,
+    ],
+  ],
+];
 
-const reasonOf = (status: number | undefined, words: string): ModelError["reason"] => {
-  if (status === 402 || NO_QUOTA.test(words)) return "quota";
-  if (status === 429) return "rate_limited";
-  if (status === 401 || status === 403 || BAD_KEY.test(words)) return "auth";
-  if (status === 413 || OVERFLOW.test(words)) return "overflow";
-  if (status === undefined || status < 300 || status === 408 || status === 409 || status >= 500) return "unavailable";
-  return STALE_THINKING.test(words) || UNWANTED_THINKING.test(words) ? "stale_thinking" : "rejected";
+const fits = (failure: Failure) => (sign: Sign) =>
+  Predicate.isNumber(sign)
+    ? sign === failure.status
+    : Predicate.isFunction(sign)
+      ? sign(failure)
+      : sign.test(failure.words);
+
+/** An error inside a stream has its status as `code`, or has only a name for it. */
+const statusOf = (error: unknown): number | undefined =>
+  [at(error, "statusCode"), at(error, "code")].find(
+    (code): code is number => Predicate.isNumber(code) && code >= 200 && code < 600,
+  );
+
+const textAt = (error: unknown, ...path: ReadonlyArray<string>) => [at(error, ...path)].find(Predicate.isString) ?? "";
+
+/** OpenRouter's message is only "Provider returned error". The provider's own is beside it. */
+const upstreamOf = (error: unknown, body: string): string =>
+  textAt(error, "metadata", "raw") ||
+  (/"raw":\s*"((?:[^"\\]|\\.){0,1000})/.exec(body)?.[1]?.replaceAll('\\"', '"') ?? "");
+
+/** `fetch` says only that it failed. Why is at the end of the chain of causes. */
+const rootCauseOf = (error: unknown, depth = 0): string => {
+  const cause = at(error, "cause");
+  return cause instanceof Error && depth < 4 ? rootCauseOf(cause, depth + 1) : messageOf(error);
 };
 
 /** Classifies whatever a provider's client threw. The cause is left behind, since it holds the whole request. */
 export const toModelError = (error: unknown, now: number, apiKey: string): ModelError => {
-  const name = String(field(error, "name"));
+  const own = [error, at(error, "cause")].find((candidate) => candidate instanceof ModelError);
+  if (own) return own;
   // The messages of these quote the model's output.
-  if (/^AI_(JSONParse|TypeValidation)Error$/.test(name))
+  if (/^AI_(JSONParse|TypeValidation)Error$/.test(textAt(error, "name")))
     return new ModelError({ reason: "unavailable", message: "The server sent something that is not part of its API" });
 
-  const mask = (text: string) => (apiKey === "" ? text : text.replaceAll(apiKey, REDACTED));
-  const [message, body] = [messageOf(error), [field(error, "responseBody")].find(Predicate.isString) ?? ""];
-  // An error inside a compatible server's stream has its status as `code`, or has none.
-  const status = [field(error, "statusCode"), field(error, "code")].find(
-    (code): code is number => Predicate.isNumber(code) && code >= 200 && code < 600,
-  );
-  const labels = [field(error, "code"), field(error, "type")].filter(Predicate.isString).join(" ");
-  const inferred = /rate_limit/.test(labels)
-    ? 429
-    : /^AI_(Unsupported|Invalid(Prompt|Argument))/.test(name) || /unexpected ?redirect/i.test(message)
-      ? 400
-      : undefined;
-  const said = head(mask(field(error, "data") === undefined && body !== "" ? body : message), 1000);
+  const [message, body, status] = [messageOf(error), head(textAt(error, "responseBody"), 100_000), statusOf(error)];
+  const further = status === undefined && !textAt(error, "name").startsWith("AI_Invalid") ? rootCauseOf(error) : "";
+  const told = [
+    at(error, "data") === undefined && body !== "" ? body : message,
+    upstreamOf(error, body),
+    message.includes(further) ? "" : further,
+  ];
+  const masked = told.filter(Boolean).join(": ");
+  const said = head(apiKey === "" ? masked : masked.replaceAll(apiKey, REDACTED), 1000);
+
+  const labels = ["name", "code", "type"].map((key) => textAt(error, key)).join(" ");
+  const inferred = /rate_limit/.test(labels) ? 429 : /invalid_request/.test(labels) ? 400 : undefined;
+  const words = head(`${labels} ${head(message, 2000)} ${said} ${body}`, 7000);
+  const failure = { status: status ?? inferred, words, wait: retryAfter(at(error, "responseHeaders"), words, now) };
   return new ModelError({
-    reason: reasonOf(status ?? inferred, head(`${labels} ${head(message, 2000)} ${body}`, 6000)),
+    reason: SIGNS.find(([, signs]) => signs.some(fits(failure)))?.[0] ?? "rejected",
     message: status === undefined || status < 300 ? said : `HTTP ${status}: ${said}`,
-    retryAfterMs: retryAfter(field(error, "responseHeaders"), body, now),
+    retryAfterMs: failure.wait,
   });
 };

@@ -1,15 +1,15 @@
 import type { LanguageModelV4CallOptions, LanguageModelV4Message, SharedV4ProviderOptions } from "@ai-sdk/provider";
-import type { AssistantPart, ModelMessage, Seal } from "../../domain/modelMessage.ts";
+import type { AssistantPart, ImagePart, ModelMessage } from "../../domain/modelMessage.ts";
 import type { ModelRequest } from "../../ports/Model.ts";
 import type { Dialect } from "./dialect.ts";
+import { fromSeal } from "./seals.ts";
+import { portableSchema } from "./toolSchema.ts";
 
-const unseal = (seal: Seal | undefined, dialect: Dialect): SharedV4ProviderOptions | undefined =>
-  seal && {
-    [dialect.namespace]: Object.fromEntries(dialect.seal.map(([ours, theirs]) => [theirs, seal[ours]])),
-  };
+const toFile = ({ mimeType, data }: ImagePart) =>
+  ({ type: "file", mediaType: mimeType, data: { type: "data", data } }) as const;
 
 const toPart = (part: AssistantPart, dialect: Dialect) => {
-  const providerOptions = unseal(part.seal, dialect);
+  const providerOptions = fromSeal(part.seal, dialect);
   return part.type === "tool_call"
     ? { type: "tool-call" as const, toolCallId: part.callId, toolName: part.name, input: part.input, providerOptions }
     : { type: part.type === "text" ? ("text" as const) : ("reasoning" as const), text: part.text, providerOptions };
@@ -21,9 +21,7 @@ const toMessage = (message: ModelMessage, dialect: Dialect): LanguageModelV4Mess
       return {
         role: "user",
         content: message.content.map((part) =>
-          part.type === "text"
-            ? { type: "text", text: part.text }
-            : { type: "file", mediaType: part.mimeType, data: { type: "data", data: part.data } },
+          part.type === "text" ? { type: "text", text: part.text } : toFile(part),
         ),
       };
     case "assistant": {
@@ -35,7 +33,10 @@ const toMessage = (message: ModelMessage, dialect: Dialect): LanguageModelV4Mess
       };
     }
     case "tool": {
-      const output = { type: message.isError ? "error-text" : "text", value: message.content } as const;
+      const { content: text, images, isError } = message;
+      const output = images?.length
+        ? { type: "content" as const, value: [{ type: "text" as const, text }, ...images.map(toFile)] }
+        : ({ type: isError ? "error-text" : "text", value: text } as const);
       return {
         role: "tool",
         content: [{ type: "tool-result", toolCallId: message.callId, toolName: message.name, output }],
@@ -48,6 +49,7 @@ const toMessage = (message: ModelMessage, dialect: Dialect): LanguageModelV4Mess
 export const toPrompt = (
   request: ModelRequest,
   dialect: Dialect,
+  cacheMark: SharedV4ProviderOptions | undefined,
 ): Pick<LanguageModelV4CallOptions, "prompt" | "tools"> => {
   const prompt: Array<LanguageModelV4Message> = /\S/.test(request.system)
     ? [{ role: "system", content: request.system }]
@@ -57,17 +59,23 @@ export const toPrompt = (
     const previous = prompt.at(-1);
     // Gemini wants the results of one reply's calls in one message.
     if (message.role === "tool" && previous?.role === "tool") previous.content.push(...message.content);
+    // Many chat templates refuse two messages of the user's in a row.
+    else if (message.role === "user" && previous?.role === "user") previous.content.push(...message.content);
     else prompt.push(message);
   }
 
-  if (dialect.cacheMark && request.purpose === "turn") {
+  if (cacheMark && request.purpose === "turn") {
     // The fixed start, this request's end, and the last one's end: a cache is searched for only 20 blocks back.
     const previousEnd = prompt[prompt.findLastIndex((message) => message.role === "assistant") - 1];
     for (const message of [prompt[0], previousEnd, prompt.at(-1)]) {
-      if (message) message.providerOptions = { [dialect.namespace]: dialect.cacheMark };
+      if (message) message.providerOptions = cacheMark;
     }
   }
 
-  const tools = request.tools.map((tool) => ({ type: "function" as const, ...tool }));
+  const tools = request.tools.map((tool) => ({
+    type: "function" as const,
+    ...tool,
+    inputSchema: portableSchema(tool.inputSchema),
+  }));
   return { prompt, tools: tools.length > 0 ? tools : undefined };
 };

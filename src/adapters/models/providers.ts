@@ -1,37 +1,26 @@
-import * as Clock from "effect/Clock";
+import type { LanguageModelV4, SharedV4ProviderOptions } from "@ai-sdk/provider";
 import * as Effect from "effect/Effect";
-import * as Predicate from "effect/Predicate";
 import * as Redacted from "effect/Redacted";
 import { AuthRequiredError } from "../../domain/errors.ts";
+import { secretsIn } from "../../domain/secrets.ts";
 import type { Credentials } from "../../ports/Credentials.ts";
 import type { LanguageModel, ModelListener, ModelRequest, ModelSession } from "../../ports/Model.ts";
+import { openRouter } from "./apis/compatible.ts";
+import { llamaCppDropsTools } from "./apis/llamaCpp.ts";
 import { type CatalogEntry, lookUp } from "./catalog.ts";
-import type { Dialect } from "./dialect.ts";
-import { toModelError } from "./failure.ts";
-import type { CatalogOverride, ProviderApi } from "./options.ts";
-import { toPrompt } from "./prompt.ts";
-import { readReply } from "./reply.ts";
+import { APIS } from "./clients.ts";
+import { makeGenerate } from "./generate.ts";
+import { type CatalogOverride, type RequestOptions, traitsOf } from "./options.ts";
+import { mergeOptions } from "./seals.ts";
+import { sendWith } from "./send.ts";
+import type { Shape } from "./shaper.ts";
 
-const DIALECTS: Record<ProviderApi, () => Promise<{ readonly dialect: Dialect }>> = {
-  anthropic: () => import("./apis/anthropic.ts"),
-  google: () => import("./apis/google.ts"),
-  openai: () => import("./apis/openai.ts"),
-  "openai-compatible": () => import("./apis/compatible.ts"),
-};
-
-// JSON.stringify writes a surrogate as an escape only when it has no partner, and providers refuse such a body.
-const repairJson = (json: string) =>
-  json.includes("\\ud") ? json.replace(/\\(?:\\|(ud[89a-f]..))/g, (escape, lone) => (lone ? "\\ufffd" : escape)) : json;
-
-// A redirect is not followed: fetch would take the key's header along to the other host. With no window as
-// well, fetch does not copy the body, which holds the whole conversation.
-const send: typeof fetch = (url, init) =>
-  fetch(url, {
-    ...init,
-    redirect: "error",
-    window: null,
-    body: Predicate.isString(init?.body) ? repairJson(init.body) : init?.body,
-  });
+/** How to reach the models that are given by name. */
+export interface Providers extends RequestOptions {
+  readonly overrides: ReadonlyArray<CatalogOverride>;
+  readonly credentials: Credentials["Service"];
+  readonly fetch: typeof fetch;
+}
 
 /** Reads the entry's key. It is empty for a server that needs none and has none. */
 const readKey = Effect.fnUntraced(function* (entry: CatalogEntry, credentials: Credentials["Service"]) {
@@ -53,42 +42,52 @@ const readKey = Effect.fnUntraced(function* (entry: CatalogEntry, credentials: C
   return key;
 });
 
+/** The user's options, with those under the provider's name moved to where its client looks. */
+const optionsFor = (given: SharedV4ProviderOptions, provider: string, namespace: string) =>
+  mergeOptions(given, { [namespace]: given[provider] ?? {} });
+
 /** Opens a model of a real provider. Only that provider's client is loaded. */
 export const openProviderModel = Effect.fnUntraced(function* (
   name: string,
   session: ModelSession,
-  overrides: ReadonlyArray<CatalogOverride>,
-  credentials: Credentials["Service"],
+  providers: Providers,
 ) {
-  const entry = yield* lookUp(name, overrides);
+  const { credentials, fetch, rawReplies } = providers;
+  const entry = yield* lookUp(name, providers.overrides);
+  const { provider, id, headers } = entry;
+  secretsIn(Object.entries(headers).map(([name, value]) => ({ name, value }))).forEach((secret) =>
+    session.addSecret(secret),
+  );
   const currentKey = Effect.tap(readKey(entry, credentials), (key) => Effect.sync(() => key && session.addSecret(key)));
   yield* currentKey;
-  const { dialect } = yield* Effect.promise(DIALECTS[entry.api]);
 
-  // Making a client compiles its schemas, so one is kept for as long as the key stays the same.
-  let kept: { readonly apiKey: string; readonly client: ReturnType<Dialect["connect"]> } | undefined;
-  const clientFor = (apiKey: string) => {
-    if (kept?.apiKey !== apiKey)
-      kept = { apiKey, client: dialect.connect(entry.id, { baseURL: entry.baseUrl, apiKey, fetch: send }) };
+  const api = APIS[entry.api];
+  const connect = yield* Effect.promise(api.load);
+  const dialect = provider === "openrouter" && entry.api === "openai-compatible" ? openRouter : api.dialect;
+  const providerOptions = optionsFor(providers.providerOptions ?? {}, provider, dialect.namespace);
+  const target = { provider, id, sessionId: session.sessionId };
+  const ask = makeGenerate({ target, dialect, facts: entry, headers, providerOptions, rawReplies });
+
+  // Making a client compiles its schemas, so one is kept for as long as it would come out the same.
+  let kept: { readonly apiKey: string; readonly shape: Shape; readonly client: LanguageModelV4 } | undefined;
+  const clientFor = (apiKey: string, shape: Shape) => {
+    if (kept?.apiKey !== apiKey || kept.shape !== shape)
+      kept = { apiKey, shape, client: connect(id, { baseURL: entry.baseUrl, apiKey, fetch: sendWith(fetch, shape) }) };
     return kept.client;
   };
+  const dropsTools = llamaCppDropsTools(entry, (url, signal) =>
+    fetch(url, {
+      headers: { ...(kept?.apiKey && { authorization: `Bearer ${kept.apiKey}` }), ...headers },
+      redirect: "error",
+      signal,
+    }),
+  );
 
   const attempt = (apiKey: string, request: ModelRequest, listener: ModelListener) =>
-    Clock.clockWith((clock) =>
-      Effect.tryPromise({
-        try: async (abortSignal) => {
-          const { stream } = await clientFor(apiKey).doStream({
-            ...toPrompt(request, dialect),
-            reasoning: request.effort,
-            maxOutputTokens: entry.maxOutputTokens,
-            providerOptions: { [dialect.namespace]: dialect.options(request, { ...entry, ...session }) },
-            includeRawChunks: dialect.rawChunks,
-            abortSignal,
-          });
-          return readReply(stream, dialect, listener);
-        },
-        catch: (error) => toModelError(error, clock.currentTimeMillisUnsafe(), apiKey),
-      }),
+    ask(
+      { client: (shape) => clientFor(apiKey, shape), apiKey, ...(entry.tools === undefined && { dropsTools }) },
+      request,
+      listener,
     );
 
   const generate: LanguageModel["generate"] = Effect.fnUntraced(function* (request, listener) {
@@ -105,5 +104,5 @@ export const openProviderModel = Effect.fnUntraced(function* (
     );
   });
 
-  return { contextWindow: entry.contextWindow, price: entry.price, image: entry.image ?? true, generate };
+  return { ...traitsOf(entry), reportsCost: dialect === openRouter, generate } satisfies LanguageModel;
 });

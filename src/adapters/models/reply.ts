@@ -8,17 +8,22 @@ import type {
 import * as Option from "effect/Option";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
-import type { TokenUsage } from "../../domain/events.ts";
-import { type AssistantPart, type Seal, ToolCallPart } from "../../domain/modelMessage.ts";
-import type { ModelListener, ModelReply } from "../../ports/Model.ts";
+import { type AssistantPart, callsOf, type Seal, ToolCallPart } from "../../domain/modelMessage.ts";
+import type { ModelListener, ModelReply, ModelRequest } from "../../ports/Model.ts";
 import { joinBursts } from "./bursts.ts";
-import type { Dialect } from "./dialect.ts";
+import type { Bill, Dialect } from "./dialect.ts";
+import { stopReasonOf } from "./ending.ts";
+import { toSeal } from "./seals.ts";
+import { readTags } from "./tags.ts";
 
 interface Block {
   readonly type: "text" | "thinking";
   text: string;
-  seal?: Seal;
+  seal?: Seal | undefined;
 }
+
+const UNCLEAR_CALL =
+  "The model wrote what looks like a tool call in the midst of its text, and it was not run. The server may need a tool-call parser for this model.";
 
 const parseInput = Schema.decodeOption(Schema.fromJsonString(ToolCallPart.fields.input));
 
@@ -32,47 +37,45 @@ const toCall = ({ toolCallId, toolName, input }: LanguageModelV4ToolCall): ToolC
   }),
 });
 
-const count = (tokens: number | undefined) => Math.max(0, Math.round(tokens ?? 0));
-
-const toUsage = ({ inputTokens: input, outputTokens: output }: LanguageModelV4Usage): TokenUsage | undefined =>
-  (input.total ?? output.total) === undefined
-    ? undefined
-    : {
-        inputTokens: count(input.noCache ?? input.total),
-        outputTokens: count(output.total),
-        ...(input.cacheRead !== undefined && { cacheRead: count(input.cacheRead) }),
-        ...(input.cacheWrite !== undefined && { cacheWrite: count(input.cacheWrite) }),
-      };
-
-const toStopReason = (finish: LanguageModelV4FinishReason | undefined): ModelReply["stopReason"] => {
-  if (finish === undefined || finish.unified === "interrupted" || finish.unified === "error") {
-    throw new Error(`The reply ended before it was complete${finish?.raw ? ` (${finish.raw})` : ""}`);
-  }
-  return finish.unified === "length" ? "max_tokens" : finish.unified === "content-filter" ? "refusal" : "end_turn";
+const toBill = ({ inputTokens: input, outputTokens: output }: LanguageModelV4Usage): Bill | undefined => {
+  if (!input.total && !output.total) return undefined;
+  const { cacheRead, cacheWrite, noCache = (input.total ?? 0) - (cacheRead ?? 0) - (cacheWrite ?? 0) } = input;
+  return { usage: { inputTokens: noCache, outputTokens: output.total ?? 0, cacheRead, cacheWrite } };
 };
 
+const count = (tokens: number) => Math.max(0, Math.round(tokens));
+
+const report = (listener: ModelListener, { usage: { cacheRead, cacheWrite, ...usage }, costUsd }: Bill) =>
+  listener.usage(
+    {
+      inputTokens: count(usage.inputTokens),
+      outputTokens: count(usage.outputTokens),
+      ...(cacheRead !== undefined && { cacheRead: count(cacheRead) }),
+      ...(cacheWrite !== undefined && { cacheWrite: count(cacheWrite) }),
+    },
+    costUsd,
+  );
+
 /**
- * Reads a client's stream into a reply, and throws unless it arrived whole. This runs for every delta, so it uses no Effect.
+ * Reads a client's stream into a reply, and throws unless it arrived whole. Given `tagged`, it also looks in the text for
+ * thinking, and for calls of those tools. This runs for every delta, so it uses no Effect.
  */
 export const readReply = async (
   stream: ReadableStream<LanguageModelV4StreamPart>,
   dialect: Dialect,
   listener: ModelListener,
+  tagged?: ModelRequest["tools"],
 ): Promise<ModelReply> => {
   const content: Array<AssistantPart> = [];
   const open = { text: new Map<string, Block>(), thinking: new Map<string, Block>() };
   const errors: Array<unknown> = [];
+  const meter = dialect.meter?.();
+  let metered = false;
   let finish: LanguageModelV4FinishReason | undefined;
 
-  const seal = <Part extends { seal?: Seal | undefined }>(
-    part: Part,
-    metadata: SharedV4ProviderMetadata | undefined,
-  ) => {
-    if (metadata === undefined) return part;
-    for (const [ours, theirs] of dialect.seal) {
-      const value = metadata[dialect.namespace]?.[theirs];
-      if (Predicate.isString(value)) part.seal = { ...part.seal, [ours]: value };
-    }
+  const seal = <Part extends Pick<Block, "seal">>(part: Part, metadata: SharedV4ProviderMetadata | undefined) => {
+    const sealed = metadata && toSeal(part.seal, metadata, dialect);
+    if (sealed) part.seal = sealed;
     return part;
   };
 
@@ -81,63 +84,83 @@ export const readReply = async (
     if (found === undefined) {
       found = { type, text: "" };
       open[type].set(part.id, found);
-      content.push(found);
+      // Thinking that is found inside a text came before it.
+      content.splice(type === "thinking" && open.text.has(part.id) && tagged ? -1 : content.length, 0, found);
     }
     return seal(found, part.providerMetadata);
   };
 
-  const report = (usage: TokenUsage | undefined) => (usage ? listener.usage(usage) : listener.alive());
-
   const bursts = joinBursts(listener);
+  const append = (type: Block["type"], part: Parameters<typeof block>[1], delta: string) => {
+    block(type, part).text += delta;
+    bursts.add(type, delta);
+  };
+  let latest = { id: "" };
+  const tags =
+    tagged &&
+    readTags(
+      { text: (delta) => append("text", latest, delta), thinking: (delta) => append("thinking", latest, delta) },
+      tagged,
+    );
+
   const take = (part: LanguageModelV4StreamPart): void => {
     switch (part.type) {
       case "text-delta":
-        block("text", part).text += part.delta;
-        bursts.add("text", part.delta);
-        break;
+        if (tags === undefined) return append("text", part, part.delta);
+        latest = part;
+        listener.alive();
+        return tags.add(part.delta);
       case "reasoning-delta":
-        block("thinking", part).text += part.delta;
-        bursts.add("thinking", part.delta);
-        break;
+        return append("thinking", part, part.delta);
       case "text-start":
       case "text-end":
-        block("text", part);
-        break;
+        return void block("text", part);
       case "reasoning-start":
       case "reasoning-end":
-        block("thinking", part);
-        break;
+        return void block("thinking", part);
       case "tool-call":
-        content.push(seal(toCall(part), part.providerMetadata));
-        break;
+        // A tool that the provider ran itself is not ours to run again.
+        if (!part.providerExecuted) content.push(seal(toCall(part), part.providerMetadata));
+        return;
       case "stream-start":
         for (const warning of part.warnings) {
           if ("feature" in warning && /reasoning|maxOutputTokens/.test(warning.feature))
             listener.warn(warning.details ?? `The model does not support ${warning.feature}.`);
         }
-        break;
+        return;
       case "error":
         // Read on: the tokens that the failed request used come last.
-        errors.push(part.error);
-        break;
+        return void errors.push(part.error);
+      case "raw": {
+        const bill = meter?.(part.rawValue);
+        metered ||= bill !== undefined;
+        return bill ? report(listener, bill) : listener.alive();
+      }
       case "finish": {
         finish = part.finishReason;
-        report(toUsage(part.usage));
+        const bill = metered && dialect.miscounts ? undefined : toBill(part.usage);
+        if (bill) report(listener, bill);
         const details = part.providerMetadata?.[dialect.namespace]?.details;
-        if (Predicate.isString(details)) content.unshift({ type: "thinking", text: "", seal: { details } });
-        break;
+        if (dialect.replyOptions && Predicate.isString(details))
+          content.unshift({ type: "thinking", text: "", seal: { details } });
+        return;
       }
       default:
-        report(dialect.earlyUsage?.(part));
+        return listener.alive();
     }
   };
 
   const reader = stream.getReader();
   try {
     for (let next = await reader.read(); !next.done; next = await reader.read()) take(next.value);
+    if (errors.length > 0) throw errors[0];
+    const stopReason = stopReasonOf(finish);
+    const written = tags?.end(callsOf(content).length === 0) ?? [];
+    if (written !== "unclear") return { content: [...content, ...written], stopReason };
+    bursts.flush();
+    listener.notice?.("tool_call_as_text", UNCLEAR_CALL);
+    return { content, stopReason };
   } finally {
     bursts.flush();
   }
-  if (errors.length > 0) throw errors[0];
-  return { content, stopReason: toStopReason(finish) };
 };

@@ -1,6 +1,8 @@
 import * as Effect from "effect/Effect";
+import { mendCall } from "../../domain/mend.ts";
 import { resultOf, type ToolCallPart } from "../../domain/modelMessage.ts";
 import { head } from "../../domain/text.ts";
+import type { Exchange } from "./repeats.ts";
 import type { ToolResult } from "./tools/tool.ts";
 import type { Turn } from "./turn.ts";
 
@@ -40,10 +42,14 @@ const runCall = Effect.fnUntraced(function* (turn: Turn, part: ToolCallPart) {
   };
   turn.conversation.add(result);
   turn.emit({ type: "tool_result", callId, isError, preview: result.content });
+  return [part, result] satisfies Exchange as Exchange;
 });
 
 /** Runs one reply's calls in order, and side by side where neighbours only read. Each result is saved as it comes. */
-export const runCalls = Effect.fnUntraced(function* (turn: Turn, calls: ReadonlyArray<ToolCallPart>) {
+export const runCalls = Effect.fnUntraced(function* (turn: Turn, written: ReadonlyArray<ToolCallPart>) {
+  // Hooks, rules and the person see a call as it will run. The history keeps it as it was written, which thinking is signed over.
+  const calls = turn.options.rawReplies ? written : written.map((call) => mendCall(call, turn.toolbox.definitions()));
+  const exchanges: Array<Exchange> = [];
   const isConcurrent = (call: ToolCallPart | undefined) =>
     call !== undefined && turn.toolbox.describe(call.name).concurrent;
   let batch: Array<ToolCallPart> = [];
@@ -51,7 +57,8 @@ export const runCalls = Effect.fnUntraced(function* (turn: Turn, calls: Readonly
     batch.push(call);
     if (isConcurrent(call) && isConcurrent(calls[index + 1])) continue;
     const concurrency = Math.min(batch.length, MAX_CONCURRENT);
-    yield* Effect.forEach(batch, (part) => runCall(turn, part), { concurrency, discard: true });
+    exchanges.push(...(yield* Effect.forEach(batch, (part) => runCall(turn, part), { concurrency })));
     batch = [];
   }
+  return exchanges;
 });

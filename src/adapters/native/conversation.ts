@@ -20,6 +20,8 @@ export const Change = Schema.Union([
   change("compaction", { messages: Schema.Array(ModelMessage) }),
   change("retraction", { index: Schema.Int }),
   change("thinking_dropped", {}),
+  /** A turn ended because the provider would not take the conversation. */
+  change("refused", {}),
 ]);
 export type Change = typeof Change.Type;
 
@@ -32,6 +34,8 @@ export interface Conversation {
   /** The size of the next request, given a guess at that of its system prompt and tools. */
   readonly tokens: (overhead: number) => number;
   readonly model: () => { readonly option: string; readonly current: string } | undefined;
+  /** Whether the provider refused the conversation, and has taken none since. */
+  readonly wasRefused: () => boolean;
   /** A call id like `id` that the session has not used. Some servers give every call the same one. */
   readonly claimCallId: (id: string) => string;
   readonly add: (message: ModelMessage, contextTokens?: number) => void;
@@ -44,11 +48,14 @@ export const restoreConversation = Effect.fnUntraced(function* (context: Backend
   let model: ReturnType<Conversation["model"]>;
   /** The provider's last count, and how many messages it covers. */
   let counted: { readonly tokens: number; readonly length: number } | undefined;
+  let refused = false;
 
   const apply = (next: Change) => {
     if (next.type === "model") model = next;
+    else if (next.type === "refused") refused = true;
     else if (next.type === "message") {
       messages.push(next.message);
+      refused &&= next.message.role !== "assistant";
       if (next.contextTokens) counted = { tokens: next.contextTokens, length: messages.length };
     } else if (next.type === "compaction") {
       messages = [...next.messages];
@@ -78,6 +85,7 @@ export const restoreConversation = Effect.fnUntraced(function* (context: Backend
         .slice(counted?.length)
         .reduce((sum, message) => sum + estimateTokens(message), counted?.tokens ?? overhead),
     model: () => model,
+    wasRefused: () => refused,
     claimCallId: (id) => claimId(id, callIds),
     add: (message, contextTokens) => record({ type: "message", message, ...(contextTokens && { contextTokens }) }),
     record,

@@ -1,14 +1,20 @@
 import * as Effect from "effect/Effect";
-import { MaxRoundsError, MaxTokensError, RefusalError } from "../../domain/model.ts";
+import { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../../domain/model.ts";
 import { type AssistantMessage, callsOf, resultOf, textOf, userText } from "../../domain/modelMessage.ts";
 import type { ModelReply } from "../../ports/Model.ts";
 import { runCalls } from "./calls.ts";
 import { toUserMessage } from "./content.ts";
+import { noteRefusal, withdrawUnanswered } from "./refusal.ts";
+import { type Exchange, Repeats } from "./repeats.ts";
 import { toTurnError } from "./request.ts";
 import { nextReply } from "./round.ts";
-import type { Turn } from "./turn.ts";
+import { type Turn, warn } from "./turn.ts";
 
 const MAX_ROUNDS = 500;
+const MAX_REPEATS = 6;
+
+const STOP_REPEATING =
+  "[Automatic note, not from the user] You are repeating calls that give the same results as before. Try something different, or stop and say what is in the way. If you go on repeating them, the turn will be ended.";
 
 /** Answers one prompt: asks the model and runs its tools until it has no more calls to make. */
 export const runLoop = Effect.fnUntraced(
@@ -18,7 +24,7 @@ export const runLoop = Effect.fnUntraced(
     turn.conversation.add(turn.opening);
 
     yield* Effect.catchTag(runRounds(turn), "ModelError", (error) => {
-      if (error.reason === "overflow" || error.reason === "rejected") retractPrompt(turn);
+      noteRefusal(turn, error);
       return Effect.fail(toTurnError(error, turn.model.name));
     });
     return { stopReason: "end_turn" };
@@ -37,6 +43,7 @@ export const runLoop = Effect.fnUntraced(
 const runRounds = Effect.fnUntraced(function* (turn: Turn) {
   const { conversation, inbox, rounds } = turn;
   const maxRounds = turn.options.maxRounds ?? MAX_ROUNDS;
+  const repeats = new Repeats((turn.options.maxRepeats ?? MAX_REPEATS) || Infinity);
 
   for (; inbox.open; rounds.current++) {
     if (rounds.current >= maxRounds) {
@@ -44,12 +51,13 @@ const runRounds = Effect.fnUntraced(function* (turn: Turn) {
       return yield* new MaxRoundsError({ message, detail: "max_turn_requests" });
     }
     yield* turn.checkBudget;
+    if (inbox.texts.length > 0) repeats.reset();
     takeSteering(turn);
 
     // Ask the model. A refused reply is not kept, since a provider would refuse what follows it too.
     const reply = yield* nextReply(turn);
     if (reply.stopReason === "refusal") {
-      retractPrompt(turn);
+      withdrawUnanswered(turn);
       const message = `${turn.model.name} declined to answer. Reword the prompt, or use another model.`;
       return yield* new RefusalError({ message, detail: "refusal" });
     }
@@ -66,8 +74,10 @@ const runRounds = Effect.fnUntraced(function* (turn: Turn) {
 
     // Run its tools, or end the turn unless someone has more to say.
     if (calls.length > 0) {
-      yield* runCalls(turn, calls);
+      yield* checkProgress(turn, repeats, yield* runCalls(turn, calls));
     } else if (inbox.texts.length === 0) {
+      if (reply.silent && !turn.options.rawReplies)
+        warn(turn, "empty_reply", `${turn.model.name} stopped without an answer.`);
       const { followUp } = yield* turn.runHandler("beforeTurnEnd", { text: textOf(answer) });
       if (followUp) inbox.texts.push(followUp);
       inbox.open = inbox.texts.length > 0;
@@ -76,8 +86,23 @@ const runRounds = Effect.fnUntraced(function* (turn: Turn) {
 });
 
 const takeSteering = ({ conversation, inbox, scrub }: Omit<Turn, "opening">) => {
-  for (const text of inbox.texts.splice(0)) conversation.add(userText(scrub(text)));
+  for (const text of inbox.texts.splice(0)) {
+    const message = userText(scrub(text));
+    inbox.taken.push(message);
+    conversation.add(message);
+  }
 };
+
+/** Warns a model that goes round in circles, and then stops it. */
+const checkProgress = Effect.fnUntraced(function* (turn: Turn, repeats: Repeats, round: ReadonlyArray<Exchange>) {
+  const verdict = repeats.add(round);
+  if (verdict === "fine") return;
+  const what = `${turn.model.name} keeps calling ${[...new Set(round.map(([call]) => call.name))].join(", ")} for the same results`;
+  if (verdict === "stop")
+    return yield* new RepeatedCallsError({ message: `${what}. Tell it what to try instead, or raise maxRepeats.` });
+  turn.conversation.add(userText(STOP_REPEATING));
+  warn(turn, "repeated_calls", `${what}, and has been told to stop.`);
+});
 
 const toAnswer = ({ conversation, model }: Turn, reply: ModelReply): AssistantMessage => ({
   role: "assistant",
@@ -86,11 +111,3 @@ const toAnswer = ({ conversation, model }: Turn, reply: ModelReply): AssistantMe
     part.type === "tool_call" ? { ...part, callId: conversation.claimCallId(part.callId) } : part,
   ),
 });
-
-/** Takes back a prompt that was refused before any answer. Left in, it would have every later request refused too. */
-const retractPrompt = ({ conversation, opening }: Turn) => {
-  const messages = conversation.messages();
-  const index = messages.lastIndexOf(opening);
-  if (index > messages.findLastIndex((message) => message.role === "assistant"))
-    conversation.record({ type: "retraction", index });
-};

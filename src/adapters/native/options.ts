@@ -21,8 +21,18 @@ export const LoopOptions = Schema.Struct({
   ),
   /** Model replies in one turn; 500 by default. */
   maxRounds: optional(Positive),
-  /** Attempts at one request (3 by default), and the first pause between them (500 ms), which then doubles. */
-  retry: optional(Schema.Struct({ maxAttempts: optional(Positive), baseDelayMs: optional(Milliseconds) })),
+  /** Rounds in a row that may only repeat earlier failures; 6 by default. Four times as many may repeat successes. */
+  maxRepeats: optional(Schema.Union([Schema.Int.check(Schema.isGreaterThan(1)), Schema.Literal(false)])),
+  /** Takes each reply as it is written: no tag in its text is read, no call is mended, and an empty one is accepted. */
+  rawReplies: optional(Schema.Boolean),
+  /** Attempts at one request (8 by default), the first pause (500 ms), which then doubles, and all pauses together (60 s). */
+  retry: optional(
+    Schema.Struct({
+      maxAttempts: optional(Positive),
+      baseDelayMs: optional(Milliseconds),
+      maxWaitMs: optional(Milliseconds),
+    }),
+  ),
   /** How long a model may send nothing before its request is retried; five minutes by default. */
   streamIdleTimeoutMs: optional(Milliseconds),
   ...ToolboxOptions.fields,

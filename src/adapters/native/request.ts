@@ -1,42 +1,59 @@
 import * as Clock from "effect/Clock";
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
+import * as Option from "effect/Option";
 import * as Random from "effect/Random";
 import * as Result from "effect/Result";
 import { costOf, promptTokens } from "../../domain/cost.ts";
 import { AuthRequiredError, RateLimitedError, TurnFailedError } from "../../domain/errors.ts";
 import type { TokenUsage } from "../../domain/events.ts";
-import { ModelError } from "../../domain/model.ts";
+import { ModelError, RefusalError } from "../../domain/model.ts";
+import { isBlankReply } from "../../domain/modelMessage.ts";
 import type { ModelListener, ModelRequest } from "../../ports/Model.ts";
 import { endChatSpan, startChatSpan } from "./span.ts";
-import type { Turn } from "./turn.ts";
+import { type Turn, warn } from "./turn.ts";
 
 /** The longest that one request waits between its attempts, in all. */
 const MAX_WAIT_MS = 60_000;
+const MAX_ATTEMPTS = 8;
+/** An outage costs nothing to wait out. An attempt that was paid for, or that stalled for minutes, is made less often. */
+const MAX_COSTLY_ATTEMPTS = 3;
 const IDLE_TIMEOUT_MS = 300_000;
 
 /** Reports what a request used. A reply without a count was not free, so it is `unpriced`. */
-const reportUsage = ({ emit, model, rounds }: Turn, request: ModelRequest, usage: TokenUsage | undefined) => {
+const reportUsage = (
+  { emit, model, rounds }: Turn,
+  request: ModelRequest,
+  usage: TokenUsage | undefined,
+  charged: number | undefined,
+) => {
   const tokens = usage ?? { inputTokens: 0, outputTokens: 0 };
   const measuresContext = usage !== undefined && request.purpose === "turn";
   emit({
     type: "usage",
     round: rounds.current,
     ...tokens,
-    ...costOf(tokens, usage && model.price),
+    ...(charged === undefined ? costOf(tokens, usage && model.price) : { costUsd: charged, costSource: "reported" }),
     ...(measuresContext && { contextUsed: promptTokens(usage) + usage.outputTokens }),
     ...(measuresContext && model.contextWindow && { contextSize: model.contextWindow }),
   });
 };
 
+/** Picks out a model's failures by their reason. */
+export const failedWith =
+  (...reasons: Array<ModelError["reason"]>) =>
+  (error: { readonly _tag: string }): error is ModelError =>
+    error instanceof ModelError && reasons.includes(error.reason);
+
 /** One attempt: streams its deltas, holds it to the idle deadline, and reports its tokens however it ends. */
-const attempt = Effect.fnUntraced(function* (turn: Turn, request: ModelRequest) {
+const attempt = Effect.fnUntraced(function* (turn: Turn, request: ModelRequest, onCostly: () => void) {
   const { emit, model, conversation } = turn;
   const clock = yield* Clock.Clock;
   const round = turn.rounds.current;
   const idleMs = turn.options.streamIdleTimeoutMs ?? IDLE_TIMEOUT_MS;
   let heardAt = clock.currentTimeMillisUnsafe();
   let usage: TokenUsage | undefined;
+  let charged: number | undefined;
   let said = "";
   let generated = false;
   // An aborted stream can still hold parts, which must not land in the next attempt.
@@ -57,19 +74,21 @@ const attempt = Effect.fnUntraced(function* (turn: Turn, request: ModelRequest) 
       generated = true;
       if (shown && text !== "") emit({ type: "thinking_delta", round, text });
     },
-    usage: (tokens) => {
+    usage: (tokens, costUsd) => {
       alive();
-      usage = tokens;
+      [usage, charged] = [tokens, costUsd];
     },
     warn: (message) => {
-      if (!model.warned.has(message)) emit({ type: "notice", level: "warning", code: "model_warning", message });
+      if (!model.warned.has(message)) warn(turn, "model_warning", message);
       model.warned.add(message);
     },
+    notice: (code, message) => warn(turn, code, message),
   };
 
   const stalled = Effect.gen(function* () {
     for (let left = idleMs; left > 0; left = heardAt + idleMs - clock.currentTimeMillisUnsafe())
       yield* Effect.sleep(left);
+    onCostly();
     return yield* new ModelError({ reason: "unavailable", message: `The model sent nothing for ${idleMs} ms` });
   });
 
@@ -77,38 +96,51 @@ const attempt = Effect.fnUntraced(function* (turn: Turn, request: ModelRequest) 
   const generating = Effect.withParentSpan(model.generate(request, listener), span, { captureStackTrace: false });
   const reply = yield* Effect.onExit(Effect.raceFirst(generating, stalled), (exit) => {
     shown = false;
-    if (usage || generated || Exit.isSuccess(exit)) reportUsage(turn, request, usage);
+    const answered = Exit.isSuccess(exit) || Option.exists(Exit.findErrorOption(exit), failedWith("bad_reply"));
+    if (usage || generated || answered) {
+      reportUsage(turn, request, usage, charged);
+      onCostly();
+    }
     // The person has read what came before they cancelled, so the model should know that it said it.
     if (Exit.hasInterrupts(exit) && said !== "")
       conversation.add({ role: "assistant", model: model.name, content: [{ type: "text", text: turn.scrub(said) }] });
     return endChatSpan(span, exit, usage);
   });
-  return { ...reply, contextTokens: usage && promptTokens(usage) + usage.outputTokens };
+  const silent = isBlankReply(reply.content) && !/\S/.test(said);
+  return { ...reply, silent, contextTokens: usage && promptTokens(usage) + usage.outputTokens };
 });
 
 /** Asks the model, and asks again after a fault that may pass. */
 export const requestReply = Effect.fnUntraced(function* (turn: Turn, request: ModelRequest) {
-  const { maxAttempts = 3, baseDelayMs = 500 } = turn.options.retry ?? {};
-  for (let attempts = 1, waited = 0; ; attempts++) {
-    const result = yield* Effect.result(attempt(turn, request));
+  const { maxAttempts, baseDelayMs = 500, maxWaitMs = MAX_WAIT_MS } = turn.options.retry ?? {};
+  const reset = (next: number) => {
+    if (request.purpose === "turn") turn.emit({ type: "stream_reset", round: turn.rounds.current, attempt: next });
+  };
+  for (let attempts = 1, costly = 0, left = maxWaitMs; ; attempts++) {
+    const before = costly;
+    const result = yield* Effect.result(attempt(turn, request, () => (costly = before + 1)));
     if (Result.isSuccess(result)) return result.success;
 
     const error = result.failure;
-    const passing = error._tag === "ModelError" && (error.reason === "unavailable" || error.reason === "rate_limited");
-    if (!passing || attempts >= maxAttempts) return yield* error;
-    const backoff = baseDelayMs * 2 ** (attempts - 1) * (1 - (yield* Random.next) / 4);
-    const wait = error.retryAfterMs ?? Math.ceil(backoff);
-    waited += wait;
-    if (waited > MAX_WAIT_MS) return yield* error;
+    if (!failedWith("unavailable", "rate_limited", "bad_reply")(error)) {
+      // The loop asks again after these too, and what has streamed is no part of that answer.
+      if (costly > before && failedWith("overflow", "stale_thinking")(error)) reset(attempts + 1);
+      return yield* error;
+    }
+    const backoff = Math.ceil(baseDelayMs * 2 ** (attempts - 1) * (1 - (yield* Random.next) / 4));
+    const wait = error.retryAfterMs ?? Math.max(1, Math.min(backoff, left));
+    const spent = attempts >= (maxAttempts ?? MAX_ATTEMPTS) || costly >= (maxAttempts ?? MAX_COSTLY_ATTEMPTS);
+    if (spent || wait > left) return yield* error;
+    left -= wait;
 
-    if (request.purpose === "turn")
-      turn.emit({ type: "stream_reset", round: turn.rounds.current, attempt: attempts + 1 });
-    turn.emit({
-      type: "notice",
-      level: "warning",
-      code: error.reason === "rate_limited" ? "rate_limited" : "retrying",
-      message: `Attempt ${attempts} of ${maxAttempts} failed; trying again in ${wait} ms. ${error.message}`,
-    });
+    reset(attempts + 1);
+    yield* turn.checkBudget;
+    const code = error.reason === "rate_limited" ? "rate_limited" : "retrying";
+    warn(
+      turn,
+      code,
+      `Attempt ${attempts} of ${maxAttempts ?? MAX_ATTEMPTS} failed; trying again in ${wait} ms. ${error.message}`,
+    );
     yield* Effect.sleep(wait);
   }
 });
@@ -130,6 +162,13 @@ export const toTurnError = ({ reason, message: said, retryAfterMs }: ModelError,
       });
     case "unavailable":
       return failed("model_unavailable", "did not answer", "Send again later.");
+    case "bad_reply":
+      return failed("bad_reply", "gave no usable reply", "Send again, or use another model.");
+    case "moderated":
+      return new RefusalError({
+        message: message("was stopped by its provider's filter", "Reword the prompt, or use another model."),
+        detail: "refusal",
+      });
     case "overflow":
       return failed(
         "context_overflow",

@@ -30,7 +30,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
   const overhead = estimateTextTokens(toolbox.systemPrompt + JSON.stringify(toolbox.definitions()));
   if (choice !== conversation.model()) conversation.record({ type: "model", ...choice });
 
-  let inbox: Inbox = { texts: [], open: false };
+  let inbox: Inbox = { texts: [], taken: [], open: false };
   let rounds = { turnId: "", current: 0 };
 
   const session: BackendSession = {
@@ -43,7 +43,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
         embeddedContext: true,
         steering: true,
         tokens: true,
-        cost: model.price !== undefined,
+        cost: model.price !== undefined || model.reportsCost === true,
       },
       enforcement: toolbox.enforcement,
       model: choice.current,
@@ -53,7 +53,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
       Effect.suspend(() => {
         const { turnId } = turn;
         if (rounds.turnId !== turnId) rounds = { turnId, current: 0 };
-        inbox = { texts: [], open: true };
+        inbox = { texts: [], taken: [], open: true };
         const runHandler = makeRunHandler(options.loopHandlers ?? {}, () => ({
           sessionId,
           turnId,
@@ -67,6 +67,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
           model,
           toolbox,
           overhead,
+          compaction: { failed: false },
           conversation,
           runHandler,
           inbox,

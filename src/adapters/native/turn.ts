@@ -19,6 +19,8 @@ export interface ActiveModel extends LanguageModel {
 /** Text that `steer` has accepted for the running turn. */
 export interface Inbox {
   readonly texts: Array<string>;
+  /** What has been moved from `texts` into the conversation. */
+  readonly taken: Array<UserMessage>;
   open: boolean;
 }
 
@@ -29,6 +31,8 @@ export interface Turn extends BackendTurn, Pick<BackendContext, "sessionId" | "s
   readonly toolbox: Toolbox;
   /** A guess at the tokens in the system prompt and the tool definitions. */
   readonly overhead: number;
+  /** Set once a summary has failed, so that each further round does not pay for another. */
+  readonly compaction: { failed: boolean };
   readonly conversation: Conversation;
   readonly runHandler: RunHandler;
   readonly inbox: Inbox;
@@ -37,3 +41,7 @@ export interface Turn extends BackendTurn, Pick<BackendContext, "sessionId" | "s
   /** The current round, from 0. It keeps counting through the prompts of one `turnId`. */
   readonly rounds: { current: number };
 }
+
+/** Tells the application of something that the turn goes on from. */
+export const warn = (turn: Pick<Turn, "emit">, code: string, message: string): void =>
+  turn.emit({ type: "notice", level: "warning", code, message });

@@ -6,10 +6,9 @@ import { sign } from "../../support/models/api.ts";
 import { THOUGHT_SIGNATURE } from "../../support/models/gemini.ts";
 import { API_KEY, API_NAMES, MODELS, optionsFor } from "../../support/models/providers.ts";
 import { startModelServer } from "../../support/models/server.ts";
-import { openSession, providerSession, strictServer, tool } from "../../support/models/sessions.ts";
+import { openSession, PIXEL, providerSession, strictServer, tool } from "../../support/models/sessions.ts";
 
 const echo = (input: unknown = {}) => ({ name: "echo", input });
-const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
 describe.each(API_NAMES)("through the %s API", (api) => {
   test("thinking, text and tool calls stream, and the key goes in a header", async () => {
@@ -311,11 +310,16 @@ test("a redirect does not take the key to another server", async () => {
   expect(elsewhere.requests).toEqual([]);
 });
 
-test("a server that is down fails the turn after three attempts", async () => {
+test.each([
+  [8, undefined],
+  [3, 3],
+])("a server that is down fails the turn after %i attempts, with maxAttempts %s", async (attempts, maxAttempts) => {
   const { url, close } = await startModelServer();
-  const { send } = await openSession(nativeBackend(optionsFor("anthropic", url)));
+  const { send } = await openSession(
+    nativeBackend({ ...optionsFor("anthropic", url), retry: { baseDelayMs: 1, maxAttempts } }),
+  );
   await close();
   const events = await send();
-  expect(ofType(events, "notice")).toHaveLength(2);
+  expect(ofType(events, "notice")).toHaveLength(attempts - 1);
   expect(endOf(events).error).toMatchObject({ code: "AGENT_SESSION_TURN_FAILED", detail: "model_unavailable" });
 });

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { textOf } from "../../../src/domain/modelMessage.ts";
-import { endOf, ofType, typesOf } from "../../support/events.ts";
-import { scriptedSession } from "../../support/models/sessions.ts";
+import { collect, endOf, noticesOf, ofType, typesOf } from "../../support/events.ts";
+import { PIXEL, scriptedSession } from "../../support/models/sessions.ts";
 
 const WINDOW = 8000;
 const used = (inputTokens: number) => ({ inputTokens, outputTokens: 10 });
@@ -63,4 +63,55 @@ test("the threshold says how full is nearly full", async () => {
   });
   await send();
   expect(typesOf(await send())).toContain("compaction");
+});
+
+const cutOff = { text: "HALF A SUMM", stopReason: "max_tokens" as const };
+
+test("a summary that is cut off is asked for again, shorter", async () => {
+  const { send, requests } = await scriptedSession([nearlyFull, cutOff, "SHORT", "Two"], { contextWindow: WINDOW });
+  await send("First");
+  await send("Second");
+  expect(textOf(requests[2]!.messages[0]!)).toContain("300 words");
+  expect(textOf(requests[3]!.messages[0]!)).toMatch(/<summary>\nSHORT\n/);
+});
+
+test("a summary that stays cut off replaces nothing, and is not paid for again in that turn", async () => {
+  const call = { tool: { name: "echo" }, usage: used(WINDOW * 0.9) };
+  const { send, requests } = await scriptedSession([nearlyFull, cutOff, cutOff, call, "Two"], {
+    contextWindow: WINDOW,
+  });
+  await send("First");
+  const events = await send("Second");
+  expect(noticesOf(events)).toEqual(["compaction_failed"]);
+  expect(endOf(events).output).toBe("Two");
+  expect(requests[4]?.messages.map(textOf)).toEqual(["First", "One", "Second", "", "{}"]);
+});
+
+test("a turn's prompt, its images and its steering all outlast a summary", async () => {
+  const steering = async () => (await session.steer("Use tabs"), { tool: { name: "echo" } });
+  const { session, requests } = await scriptedSession(
+    [steering, { tool: { name: "echo" }, usage: used(WINDOW * 0.9) }, "SUMMARY", "Done"],
+    { contextWindow: WINDOW },
+  );
+  const image = { type: "image", mimeType: "image/png", data: PIXEL } as const;
+  await collect(session.send("Match this design", { content: [image] }));
+  const [message] = requests[3]!.messages;
+  expect(textOf(message!)).toMatch(/SUMMARY[^]*Match this design[^]*Use tabs/);
+  expect(message!.content).toContainEqual(image);
+});
+
+test("where a conversation is too long to summarise whole, tools' output gives way before the user's words", async () => {
+  const turn = (n: number) => [
+    { tool: { name: "echo", input: { n, filler: "x".repeat(3000) } }, usage: used(1) },
+    { text: "Ok", usage: used(n === 9 ? WINDOW * 0.9 : 1) },
+  ];
+  const turns = Array.from({ length: 10 }, (_, n) => n);
+  const { send, requests } = await scriptedSession([...turns.flatMap(turn), "SUMMARY", "Done"], {
+    contextWindow: WINDOW,
+  });
+  for (const n of turns) await send(`Rule number ${n}.`);
+  await send();
+  const transcript = textOf(requests.at(-2)!.messages[0]!);
+  expect(transcript.length).toBeLessThan(WINDOW * 2 + 100);
+  for (const n of turns) expect(transcript).toContain(`Rule number ${n}.`);
 });

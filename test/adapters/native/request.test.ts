@@ -137,3 +137,20 @@ it.effect("each attempt is a span below the turn's, with GenAI attributes and no
     expect(inspect(spans, { depth: 8 })).not.toMatch(/PROMPT|INPUT|ANSWER/);
   }).pipe(Effect.withTracer(tracer));
 });
+
+it.effect("an outage is waited out for about a minute, with a notice for each attempt", () =>
+  Effect.gen(function* () {
+    const times: Array<number> = [];
+    const down = () =>
+      Effect.map(Clock.currentTimeMillis, (now) => (times.push(now), { error: { reason: "unavailable" as const } }));
+    const turn = yield* start(ScriptedModel.layer(Array(20).fill(down)));
+    for (let notices = 0; notices < 7; notices++) {
+      const notice = yield* turn.until("notice");
+      yield* TestClock.adjust(Number(/in (\d+) ms/.exec(JSON.stringify(notice))![1]));
+    }
+    expect(endOf(yield* turn.events).error?.detail).toBe("model_unavailable");
+    expect(times).toHaveLength(8);
+    expect(times.at(-1)).toBeGreaterThan(47_000);
+    expect(times.at(-1)).toBeLessThanOrEqual(60_000);
+  }),
+);

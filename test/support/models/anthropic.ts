@@ -1,4 +1,4 @@
-import { type Answer, type Api, firstHalf, isBlank, json, list, sign, sse, unpaired } from "./api.ts";
+import { type Answer, type Api, firstHalf, isBlank, json, list, sign, sse, unpaired, unusable } from "./api.ts";
 
 export const REDACTED = sign("redacted");
 
@@ -20,7 +20,7 @@ const stopOf = (answer: Answer) => answer.stopReason ?? (answer.calls.length > 0
 /** Anthropic Messages. */
 export const anthropic: Api = {
   name: "anthropic",
-  serves: (path) => /\/messages(\/count_tokens)?$/.test(path),
+  serves: (path) => /(\/messages(\/count_tokens)?|:streamRawPredict)$/.test(path),
   countTokens: (path) => (path.endsWith("/count_tokens") ? { input_tokens: 100 } : undefined),
   tools: (body) => list<any>(body.tools).map((tool) => tool.name),
   toolResult: (body) =>
@@ -34,6 +34,7 @@ export const anthropic: Api = {
   overflow: (tokens, limit) => ({ message: `prompt is too long: ${tokens} tokens > ${limit} maximum` }),
 
   *problems(body, thoughts) {
+    yield* unusable(list<any>(body.tools).map((tool) => tool.input_schema));
     const messages = list<any>(body.messages);
     if (messages[0]?.role !== "user") yield "the first message must be the user's";
     if (messages.at(-1)?.role !== "user") yield "the conversation must end with a user message";

@@ -44,6 +44,10 @@ export interface Reply {
   status?: number;
   headers?: Record<string, string>;
   error?: Record<string, unknown>;
+  /** Chat completions and Gemini: the finish reason, in the provider's own word. */
+  finish?: string;
+  /** Chat completions only: the fields of the last chunk, in place of the usual `usage`. */
+  lastChunk?: object;
   /** Keep this step until `script()` is called again. */
   repeat?: boolean;
   usage?: Partial<Usage>;
@@ -127,6 +131,15 @@ export function* unpaired(calls: ReadonlyArray<string>, results: ReadonlyArray<s
   for (const id of results) if (!calls.includes(id)) yield `tool result ${id} has no call`;
   if (new Set(calls).size < calls.length) yield "tool call ids must be unique";
   if (new Set(results).size < results.length) yield "each tool call must have a single result";
+}
+
+/** What Anthropic and OpenAI both refuse in a tool's schema. */
+export function* unusable(schemas: ReadonlyArray<any>) {
+  for (const schema of schemas.filter(Boolean)) {
+    if (schema.type !== "object") yield "Invalid schema: it must have the type object";
+    if (["anyOf", "oneOf", "allOf"].some((keyword) => keyword in schema))
+      yield "Invalid schema: oneOf, allOf and anyOf are not supported at the top level";
+  }
 }
 
 /** The error object that both of OpenAI's APIs use. */

@@ -1,4 +1,4 @@
-import { type Api, firstHalf, isBlank, json, list, openAiError, sse, unpaired } from "./api.ts";
+import { type Api, firstHalf, isBlank, json, list, openAiError, sse, unpaired, unusable } from "./api.ts";
 
 const FINISH: Record<string, string> = {
   end_turn: "stop",
@@ -19,6 +19,7 @@ export const chat: Api = {
   }),
 
   *problems(body, thoughts) {
+    yield* unusable(list<any>(body.tools).map((tool) => tool.function?.parameters));
     const messages = list<any>(body.messages);
     for (const [index, message] of messages.entries()) {
       if (message.role === "tool") continue;
@@ -51,7 +52,7 @@ export const chat: Api = {
       completion_tokens_details: { reasoning_tokens: reasoning },
     };
     const head = { id: `chatcmpl-${answer.id}`, created: 1, model: body.model };
-    const finish = FINISH[answer.stopReason ?? (answer.calls.length > 0 ? "tool_use" : "end_turn")];
+    const finish = answer.finish ?? FINISH[answer.stopReason ?? (answer.calls.length > 0 ? "tool_use" : "end_turn")];
     const calls = answer.calls.map(({ id, name, json }, index) => ({
       index: answer.sameIndex ? 0 : index,
       id,
@@ -80,7 +81,7 @@ export const chat: Api = {
       if (answer.cut) return;
     }
     delta({}, finish);
-    send({ choices: [], usage });
+    send({ choices: [], ...(answer.lastChunk ?? { usage }) });
     response.write("data: [DONE]\n\n");
   },
 };

@@ -73,7 +73,7 @@ export const gemini: Api = {
       candidatesTokenCount: output - thoughts,
       totalTokenCount: input + cacheRead + output,
     };
-    const finishReason = FINISH[answer.stopReason ?? ""] ?? "STOP";
+    const finishReason = answer.finish ?? FINISH[answer.stopReason ?? ""] ?? "STOP";
     const chunk = (parts: Array<object>, last: boolean) => ({
       candidates: [{ index: 0, content: { role: "model", parts }, ...(last && { finishReason }) }],
       ...(last && { usageMetadata }),

@@ -1,4 +1,4 @@
-import { type Api, firstHalf, isBlank, list, openAiError, sign, sse, unpaired } from "./api.ts";
+import { type Api, firstHalf, isBlank, list, openAiError, sign, sse, unpaired, unusable } from "./api.ts";
 
 const INCOMPLETE: Record<string, string> = { max_tokens: "max_output_tokens", refusal: "content_filter" };
 
@@ -21,6 +21,7 @@ export const responses: Api = {
   }),
 
   *problems(body, thoughts) {
+    yield* unusable(list<any>(body.tools).map((tool) => tool.parameters));
     const items = list<any>(body.input);
     if (items.length === 0) yield "input is empty";
     const idsOf = (matches: (item: any) => boolean) => items.filter(matches).map((item) => item.call_id);

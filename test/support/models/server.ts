@@ -20,6 +20,8 @@ export const NO_USAGE: Usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 
 export interface ModelServerOptions {
   /** Refuse, with a 400, what the real API refuses. */
   strict?: boolean;
+  /** A server's own further rule: what it says in refusing this request, if it does. */
+  refuses?: (body: any) => string | false | undefined;
   /** Refuse a request of more tokens than this, at four bytes each, and report each request's size as its input. */
   contextWindow?: number;
   /** Picks out the requests that must not consume a step, such as those for a title. */
@@ -59,6 +61,7 @@ export async function startModelServer(options: ModelServerOptions = {}) {
     const problems = options.strict ? [...api.problems(request.body, thoughts.get(api)!)] : [];
     if (options.strict && /(?<!\\)(\\\\)*\\ud[89a-f]/.test(JSON.stringify(request.body)))
       problems.push("the body is not valid JSON: it has half a surrogate pair");
+    problems.push(...list(options.refuses?.(request.body) || undefined));
     if (problems.length > 0) return { message: problems.join("; ") };
     const { contextWindow = Infinity } = options;
     return tokens > contextWindow ? api.overflow(tokens, contextWindow) : undefined;

@@ -67,3 +67,17 @@ export async function providerSession(api: ApiName, options?: Partial<NativeBack
     server,
   });
 }
+
+/** A native session on a chat-completions server of the user's own, which may refuse more than the usual. */
+export async function localSession(
+  { refuses, ...options }: Partial<NativeBackendOptions> & Pick<ModelServerOptions, "refuses"> = {},
+  extras?: Extras,
+) {
+  const server = await strictServer({ refuses });
+  const catalogOverrides = [{ provider: "local", baseUrl: `${server.url}/v1` }];
+  const backend = nativeBackend({ model: "local/small", catalogOverrides, retry: { baseDelayMs: 1 }, ...options });
+  return Object.assign(await openSession(backend, extras), { server });
+}
+
+/** A picture of one pixel, as base64. */
+export const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";

@@ -1,37 +1,42 @@
-import { createAnthropic } from "@ai-sdk/anthropic";
-import * as Schema from "effect/Schema";
-import type { Dialect } from "../dialect.ts";
+import type { TokenUsage } from "../../../domain/events.ts";
+import type { Dialect, Meter } from "../dialect.ts";
+import { amountAt, at } from "../json.ts";
 
-const Count = Schema.optional(Schema.NullOr(Schema.Int));
-const isUsage = Schema.is(
-  Schema.Struct({
-    input_tokens: Schema.Int,
-    output_tokens: Count,
-    cache_read_input_tokens: Count,
-    cache_creation_input_tokens: Count,
-  }),
-);
+/** From version 5 on, Claude thinks without being asked, and shows none of it unless `display` says so. */
+const THINKS_UNASKED = /claude-[a-z]+-([5-9]|[1-9]\d)(?!\d)/;
+
+/** The prompt's count comes at the start and the reply's at the end. Each event has only the fields that changed. */
+const meter = (): Meter => {
+  let usage: TokenUsage = { inputTokens: 0, outputTokens: 0, cacheRead: 0, cacheWrite: 0 };
+  return (chunk) => {
+    const counts = at(chunk, "usage") ?? at(chunk, "message", "usage");
+    if (counts === undefined) return undefined;
+    usage = {
+      inputTokens: amountAt(counts, "input_tokens") ?? usage.inputTokens,
+      outputTokens: amountAt(counts, "output_tokens") ?? usage.outputTokens,
+      cacheRead: amountAt(counts, "cache_read_input_tokens") ?? usage.cacheRead,
+      cacheWrite: amountAt(counts, "cache_creation_input_tokens") ?? usage.cacheWrite,
+    };
+    return { usage };
+  };
+};
 
 /** Anthropic Messages. */
-export const dialect: Dialect = {
-  connect: (id, connection) => createAnthropic(connection).languageModel(id),
+export const anthropic = {
   namespace: "anthropic",
   seal: [
     ["signature", "signature"],
     ["redacted", "redactedData"],
   ],
-  // While a model thinks out of sight, pings are the only sign of life.
-  options: () => ({ includePings: true }),
-  cacheMark: { cacheControl: { type: "ephemeral" } },
-  earlyUsage: (part) => {
-    const usage =
-      part.type === "custom" && part.kind === "anthropic.message_start" && part.providerMetadata?.anthropic?.usage;
-    if (!isUsage(usage)) return undefined;
-    return {
-      inputTokens: usage.input_tokens,
-      outputTokens: usage.output_tokens ?? 0,
-      cacheRead: usage.cache_read_input_tokens ?? 0,
-      cacheWrite: usage.cache_creation_input_tokens ?? 0,
-    };
-  },
-};
+  options: ({ effort, purpose }, { id }) => ({
+    // While a model thinks out of sight, pings are the only sign of life.
+    includePings: true,
+    // Given an effort, the client asks for this itself.
+    ...(effort === undefined &&
+      purpose === "turn" &&
+      THINKS_UNASKED.test(id) && { thinking: { type: "adaptive", display: "summarized" } }),
+  }),
+  cacheMark: () => ({ anthropic: { cacheControl: { type: "ephemeral" } } }),
+  meter,
+  resultImages: true,
+} satisfies Dialect;

@@ -1,20 +1,30 @@
-import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
-import type { Dialect } from "../dialect.ts";
-import { reasoningDetails } from "./reasoningDetails.ts";
+import type { Dialect, Meter } from "../dialect.ts";
+import { at } from "../json.ts";
+import { billOf } from "./openAiUsage.ts";
 
-const namespace = "compatible";
-const metadataExtractor = reasoningDetails(namespace);
+const meterOf =
+  (costInUsd: boolean): Meter =>
+  (chunk) => {
+    // Groq has a place of its own for it, and Moonshot puts it in the choice.
+    const usage = at(chunk, "usage") ?? at(chunk, "x_groq", "usage") ?? at(chunk, "choices", 0, "usage");
+    return billOf(usage, "prompt_tokens", "completion_tokens", costInUsd);
+  };
 
-/** OpenAI chat completions, as OpenRouter, Ollama, vLLM and others serve it. */
-export const dialect: Dialect = {
-  connect: (id, connection) =>
-    createOpenAICompatible({ ...connection, name: namespace, includeUsage: true, metadataExtractor }).chatModel(id),
-  namespace,
+/** OpenAI chat completions, as llama.cpp, Ollama, vLLM and most providers serve it. */
+export const compatible = {
+  namespace: "compatible",
   seal: [["signature", "thoughtSignature"]],
   replyOptions: (details) => ({ openaiCompatible: { reasoning_details: JSON.parse(details) } }),
+  meter: () => meterOf(false),
+  miscounts: true,
+  openModels: true,
+} satisfies Dialect;
+
+/** Chat completions at OpenRouter. */
+export const openRouter: Dialect = {
+  ...compatible,
   // Anthropic's models cache only when asked, through OpenRouter too.
-  options: ({ purpose }, { provider, id }) =>
-    purpose === "turn" && provider === "openrouter" && /^~?anthropic\//.test(id)
-      ? { cache_control: { type: "ephemeral" } }
-      : {},
+  options: ({ purpose }, { id }) =>
+    purpose === "turn" && /^~?anthropic\//.test(id) ? { cache_control: { type: "ephemeral" } } : {},
+  meter: () => meterOf(true),
 };

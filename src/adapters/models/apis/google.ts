@@ -1,35 +1,21 @@
-import { createGoogle } from "@ai-sdk/google";
-import * as Schema from "effect/Schema";
-import type { Dialect } from "../dialect.ts";
+import type { Dialect, Meter } from "../dialect.ts";
+import { amountAt, at } from "../json.ts";
 
-const Count = Schema.optional(Schema.Int);
-const hasUsage = Schema.is(
-  Schema.Struct({
-    usageMetadata: Schema.Struct({
-      promptTokenCount: Schema.Int,
-      cachedContentTokenCount: Count,
-      candidatesTokenCount: Count,
-      thoughtsTokenCount: Count,
-    }),
-  }),
-);
+/** Each chunk carries a running count. */
+const meter: Meter = (chunk) => {
+  const counts = at(chunk, "usageMetadata");
+  const prompt = amountAt(counts, "promptTokenCount");
+  if (prompt === undefined) return undefined;
+  const count = (name: string) => amountAt(counts, name) ?? 0;
+  const cacheRead = count("cachedContentTokenCount");
+  const outputTokens = count("candidatesTokenCount") + count("thoughtsTokenCount");
+  return { usage: { inputTokens: prompt - cacheRead, outputTokens, cacheRead } };
+};
 
 /** Gemini generateContent. */
-export const dialect: Dialect = {
-  connect: (id, connection) => createGoogle(connection).languageModel(id),
+export const google: Dialect = {
   namespace: "google",
   seal: [["signature", "thoughtSignature"]],
   options: ({ effort }) => (effort && effort !== "none" ? { thinkingConfig: { includeThoughts: true } } : {}),
-  // Gemini's chunks carry a running count, which the client holds back until the end.
-  rawChunks: true,
-  earlyUsage: (part) => {
-    if (part.type !== "raw" || !hasUsage(part.rawValue)) return undefined;
-    const usage = part.rawValue.usageMetadata;
-    const cacheRead = usage.cachedContentTokenCount ?? 0;
-    return {
-      inputTokens: Math.max(0, usage.promptTokenCount - cacheRead),
-      outputTokens: (usage.candidatesTokenCount ?? 0) + (usage.thoughtsTokenCount ?? 0),
-      cacheRead,
-    };
-  },
+  meter: () => meter,
 };

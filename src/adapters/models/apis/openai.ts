@@ -1,9 +1,9 @@
-import { createOpenAI } from "@ai-sdk/openai";
 import type { Dialect } from "../dialect.ts";
+import { at } from "../json.ts";
+import { billOf } from "./openAiUsage.ts";
 
 /** OpenAI Responses. */
-export const dialect: Dialect = {
-  connect: (id, connection) => createOpenAI(connection).responses(id),
+export const openai: Dialect = {
   namespace: "openai",
   seal: [
     ["signature", "reasoningEncryptedContent"],
@@ -13,4 +13,7 @@ export const dialect: Dialect = {
   // With nothing stored at OpenAI, reasoning comes back encrypted and a transcript is all that a resume needs.
   // The cache key, of 64 characters at most, sends a session's requests to the same cache.
   options: (_, { sessionId }) => ({ store: false, promptCacheKey: sessionId.slice(-64) }),
+  meter: () => (chunk) => billOf(at(chunk, "response", "usage"), "input_tokens", "output_tokens"),
+  miscounts: true,
+  resultImages: true,
 };
