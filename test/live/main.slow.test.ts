@@ -1,0 +1,57 @@
+import { execFile } from "node:child_process";
+import { expect, test } from "vitest";
+import { bundle } from "../support/bundle.ts";
+import { API_NAMES, MODELS } from "../support/models/providers.ts";
+import { strictServer } from "../support/models/sessions.ts";
+import { tempDir } from "../support/temp.ts";
+
+function live(model: string, url: string, ...tasks: Array<string>) {
+  const env = {
+    PATH: process.env.PATH,
+    HOME: tempDir(),
+    [`${model.split("/")[0]!.toUpperCase()}_API_KEY`]: "scripted-key",
+  };
+  const flags = [
+    "--model",
+    model,
+    "--base-url",
+    `${url}/v1`,
+    "--timeout",
+    "20",
+    ...tasks.flatMap((task) => ["--task", task]),
+  ];
+  return new Promise<{ code: unknown; stdout: string }>((resolve) =>
+    execFile(process.execPath, [bundle(new URL("main.mjs", import.meta.url)), ...flags], { env }, (error, stdout) =>
+      resolve({ code: error?.code ?? 0, stdout }),
+    ),
+  );
+}
+
+test.each(API_NAMES)("a capable model on the %s API does every live task", async (api) => {
+  const server = await strictServer();
+  const edit = { file_path: "sum.mjs", old_string: "a - b", new_string: "a + b" };
+  server.script(
+    { tool: { name: "Read", input: { file_path: "config.ini" } } },
+    ({ toolResult }) => ({ text: toolResult }),
+    { tool: { name: "Edit", input: edit } },
+    { text: "Fixed" },
+    { text: "Once", hang: true },
+    { text: "Marisol" },
+    { text: "OK" },
+    { text: "The code is 7731", repeat: true },
+  );
+  expect(await live(MODELS[api], server.url)).toEqual({ code: 0, stdout: expect.stringContaining("did 4 of 4") });
+});
+
+test("a wrong answer fails only its task, and a refused request breaks a rule", async () => {
+  const server = await strictServer();
+  server.script({ text: "Port 80" }, { status: 400 });
+  expect(await live("local/small", server.url, "read")).toEqual({
+    code: 0,
+    stdout: expect.stringContaining("did 0 of 1"),
+  });
+  expect(await live("local/small", server.url, "read")).toEqual({
+    code: 1,
+    stdout: expect.stringContaining("BROKEN: the server accepts"),
+  });
+});
