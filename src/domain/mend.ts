@@ -40,7 +40,7 @@ const admits = (forms: ReadonlyArray<JsonSchema>, value: unknown): boolean =>
   forms.some(({ type, anyOf, oneOf, allOf }) =>
     type === undefined
       ? (anyOf ?? oneOf ?? allOf) === undefined
-      : [type].flat().some((name) => typesOf(value).includes(String(name))),
+      : typesOf(value).some((name) => [type].flat().includes(name)),
   );
 
 /** What a value of the wrong type can only have meant, most literal first. */

@@ -55,7 +55,9 @@ test("a value that fits its schema never changes", () => {
             }
           : { type: typeof value };
   fc.assert(
-    fc.property(fc.jsonValue(), (value) => void expect(mend(schemaOf(value), value)).toEqual(value)),
+    fc.property(fc.jsonValue(), (value) => {
+      expect(mend(schemaOf(value), value)).toEqual(value);
+    }),
     { seed: 1 },
   );
 });

@@ -45,9 +45,9 @@ const withObjectRoot = (root: JsonSchema): JsonSchema => {
   const forms = new Map<string, Map<string, unknown>>();
   for (const [name, form] of shape.properties)
     forms.set(name, (forms.get(name) ?? new Map()).set(JSON.stringify(form), form));
-  const properties = [...forms].map(([name, { size }]) => {
-    const all = [...(forms.get(name)?.values() ?? [])];
-    return [name, size === 1 ? all[0] : { anyOf: all }];
+  const properties = [...forms].map(([name, distinct]) => {
+    const all = [...distinct.values()];
+    return [name, all.length === 1 ? all[0] : { anyOf: all }];
   });
   const choices = alternativesOf(follow(root, root)).map((choice) =>
     JSON.stringify(shapeOf(choice, root, new Set()).required),

@@ -41,8 +41,7 @@ const eachMessage =
 
 const without =
   (field: string) =>
-  ({ [field]: _, ...rest }: Body): Body =>
-    rest;
+  (body: Body): Body => ({ ...body, [field]: undefined });
 
 /** Its images are never left out: without them its answer would be a guess. */
 const newPrompt = ({ messages }: ModelRequest) => messages.slice(-1).find(({ role }) => role === "user");

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { readTags } from "../../../src/adapters/models/tags.ts";
 import { endOf, noticesOf, ofType, typesOf } from "../../support/events.ts";
-import { localSession, tool } from "../../support/models/sessions.ts";
+import { echoWith, localSession } from "../../support/models/sessions.ts";
 
 const tools = [{ name: "Read", description: "", inputSchema: {} }];
 
@@ -62,16 +62,18 @@ test.each([
   const cuts = fc.array(fc.nat(reply.length), { maxLength: 4 }).map((at) => [0, ...at.sort((a, b) => a - b)]);
   const pieces = cuts.map((at) => at.map((start, index) => reply.slice(start, at[index + 1])));
   fc.assert(
-    fc.property(pieces, (deltas) => void expect(read(deltas)).toEqual(whole)),
+    fc.property(pieces, (deltas) => {
+      expect(read(deltas)).toEqual(whole);
+    }),
     { seed: 1, numRuns: 30 },
   );
 });
 
 const written = '<tool_call>{"name":"echo","arguments":{"paths":"[\\"a\\"]"}}</tool_call>';
-const listing = { ...tool("echo"), inputSchema: { type: "object", properties: { paths: { type: "array" } } } };
+const listing = { type: "object", properties: { paths: { type: "array" } } };
 
 test("a local model's thinking and call are read from its text, mended, approved and sent back as a call", async () => {
-  const { server, send, session } = await localSession({}, { tools: [{ ...listing, approval: "always" }] });
+  const { server, send, session } = await localSession({}, { tools: [echoWith(listing, "always")] });
   server.script({ text: ["<thi", "nk>Hm</think>", written] }, { text: "Done" });
   const events = await send(
     "Go",
@@ -95,7 +97,7 @@ test("a call with more text after it is not run, and each time a notice says so"
 });
 
 test("with rawReplies, text stays text and a call stays as it was written", async () => {
-  const { server, send } = await localSession({ rawReplies: true }, { tools: [listing] });
+  const { server, send } = await localSession({ rawReplies: true }, { tools: [echoWith(listing)] });
   server.script({ text: `<think>Hm</think>${written}` }, { tool: { name: "echo", input: { paths: "[]" } } }, {}, {});
   expect(endOf(await send()).output).toBe(`<think>Hm</think>${written}`);
   expect(ofType(await send(), "tool_result")).toMatchObject([{ isError: true }]);

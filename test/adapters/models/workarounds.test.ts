@@ -3,12 +3,12 @@ import { nativeBackend } from "../../../src/wiring/native.ts";
 import { collect, endOf, noticesOf, ofType } from "../../support/events.ts";
 import { API_NAMES } from "../../support/models/providers.ts";
 import {
+  echoWith,
   localSession,
   openSession,
   PIXEL,
   providerSession,
   strictServer,
-  tool,
 } from "../../support/models/sessions.ts";
 
 const echo = { tool: { name: "echo", input: { n: 1 } } };
@@ -52,7 +52,7 @@ test.each([
 });
 
 test("a workaround that loses something is announced, and one that did not help is not kept", async () => {
-  let refuses = (_: any): string | false => "Bad request, which had stream_options";
+  let refuses = (_body: any): string | false => "Bad request, which had stream_options";
   const { server, send } = await localSession({ refuses: (body) => refuses(body) });
   expect(noticesOf(await send())).toEqual([]);
   refuses = (body) => body.stream_options && "No stream_options";
@@ -100,7 +100,7 @@ describe("schemas", () => {
     properties: { kind: { const: "name" }, names: { type: "array" } },
     required: ["kind", "names"],
   };
-  const union = { ...tool("echo"), inputSchema: { oneOf: [{ $ref: "#/$defs/byId" }, byName], $defs: { byId } } };
+  const union = echoWith({ oneOf: [{ $ref: "#/$defs/byId" }, byName], $defs: { byId } });
 
   test.each(API_NAMES)(
     "alternatives at the root go through the %s API as one object, and are still enforced",
@@ -131,10 +131,7 @@ describe("schemas", () => {
       "a[b]": { type: "string" },
     };
     const refuses = (body: any) => /\$ref|format/.test(JSON.stringify(body.tools)) && "JSON schema conversion failed";
-    const { server, send } = await localSession(
-      { refuses },
-      { tools: [{ ...tool("echo"), inputSchema: { type: "object", properties } }] },
-    );
+    const { server, send } = await localSession({ refuses }, { tools: [echoWith({ type: "object", properties })] });
     expect(endOf(await send()).status).toBe("completed");
     expect(server.turns()[1]?.body.tools[0].function.parameters).toEqual({
       type: "object",
@@ -171,7 +168,7 @@ describe("a model that is served without tools has them described, and can use t
   test("when llama.cpp would drop them in silence", async () => {
     const server = await strictServer();
     const llamaCpp: typeof fetch = async (url, init) => {
-      if (String(url) === `${server.url}/props?model=small`)
+      if (new Request(url).url === `${server.url}/props?model=small`)
         return Response.json({ chat_template_caps: { supports_tools: false } });
       return new Response((await fetch(url, init)).body, { headers: { server: "llama.cpp" } });
     };

@@ -36,6 +36,6 @@ export async function converseServer(...replies: Array<ConverseReply>) {
     response.end(Buffer.concat(reply.map(([type, payload]) => frame(type, payload))));
   });
   await once(http.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void http.close().closeAllConnections());
+  onTestFinished(() => http.close().closeAllConnections());
   return { url: `http://127.0.0.1:${(http.address() as AddressInfo).port}`, requests };
 }

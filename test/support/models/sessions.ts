@@ -81,3 +81,7 @@ export async function localSession(
 
 /** A picture of one pixel, as base64. */
 export const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+
+/** The tool `echo`, with a schema of its own. */
+export const echoWith = (inputSchema: EmbedderTool["inputSchema"], approval: EmbedderTool["approval"] = "never") =>
+  Object.assign(tool("echo"), { inputSchema, approval });
