@@ -9,11 +9,20 @@ const countLines = (text: string): number => {
   return count;
 };
 
-// The search costs lines × maxEdits, which is quadratic for unrelated files unless the cap shrinks as they grow.
-const lineEdits = (before: string, after: string) =>
-  TextDiff.lines(before, after, {
-    maxEdits: Math.max(8, Math.floor(WORK / (countLines(before) + countLines(after)))),
-  });
+/** `TextDiff.lines` first numbers the distinct lines. Beyond this many, that costs more than the search that it speeds up. */
+const MAX_NUMBERED_LINES = 100_000;
+
+const linesOf = (text: string): ReadonlyArray<string> => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
+const compareLines = TextDiff.diffWith<string>((a, b) => a === b);
+
+const lineEdits = (before: string, after: string) => {
+  const lines = countLines(before) + countLines(after);
+  // The search costs lines × maxEdits, which is quadratic for unrelated files unless the cap shrinks as they grow.
+  const options = { maxEdits: Math.max(8, Math.floor(WORK / lines)) };
+  return lines > MAX_NUMBERED_LINES
+    ? compareLines(linesOf(before), linesOf(after), options)
+    : TextDiff.lines(before, after, options);
+};
 
 /** A name that could be mistaken for more lines of the diff is quoted, as Git does. */
 const headerName = (path: string): string => (/[\p{Cc}"]/u.test(path) ? JSON.stringify(path) : path);
