@@ -103,12 +103,14 @@ export const globUnignored = async (
     const rules = has(".gitignore") ? await extend(own, join(here, ".gitignore")) : own;
     const below: Array<Promise<void>> = [];
     for (const entry of entries) {
-      const [path, inRepository] = [prefix + entry.name, rules.scope + entry.name];
-      const [directory, link] = [entry.isDirectory(), links && entry.isSymbolicLink()];
+      const path = prefix + entry.name;
+      const directory = entry.isDirectory();
+      const link = links && entry.isSymbolicLink();
       const wanted =
         ((entry.isFile() || link) && matcher.match(path, false)) ||
         ((directory || link) && (matcher.matchesBelow?.(path) ?? true));
       if (!wanted || entry.name === ".git" || unwanted.some((glob) => Glob.match(glob, path))) continue;
+      const inRepository = rules.scope + entry.name;
       const excluded = PathFilter.excludes(rules.filter, inRepository, { directory });
       if (excluded && !(await rules.tracked()).has(inRepository)) continue;
       if (directory) below.push(walk(`${path}/`, { ...rules, scope: `${inRepository}/` }));
