@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import { display } from "../../../domain/encoding.ts";
 import { SECRET_MARGIN } from "../../../domain/masks.ts";
-import { accessTo, isWithinRoots } from "../../../domain/paths.ts";
+import { accessTo, isWithinRoots, PRIVATE_DIRECTORIES } from "../../../domain/paths.ts";
 import { head } from "../../../domain/text.ts";
 import { inspect, readStart } from "./files.ts";
 import type { Target, Workbench } from "./workbench.ts";
@@ -31,6 +31,8 @@ const descent = ({ path }: Workbench, top: string, bottom: string): ReadonlyArra
 const findRoot = Effect.fnUntraced(function* (bench: Workbench) {
   const { fs, path, context } = bench;
   for (const directory of descent(bench, path.parse(context.workdir).root, context.workdir).toReversed()) {
+    // Anyone on the machine can make a repository of /tmp.
+    if (PRIVATE_DIRECTORIES.includes(directory)) break;
     const dotGit = path.join(directory, ".git");
     // A worktree or a submodule has a file there. An empty directory is no repository.
     const isFile = (yield* Effect.orElseSucceed(inspect(bench, dotGit), () => undefined))?.type === "File";
