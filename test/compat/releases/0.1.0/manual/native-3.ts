@@ -1,0 +1,4 @@
+import { configureCredentials } from "turnwise";
+
+// Reads /etc/myapp/credentials.json: { "anthropic": { "apiKey": "..." } }
+configureCredentials({ configDir: "/etc/myapp" });
