@@ -8,7 +8,23 @@ const Name = Schema.NonEmptyString.check(
 );
 const Pairs = Schema.optional(Schema.Array(Schema.Struct({ name: Schema.NonEmptyString, value: Schema.String })));
 
-/** An MCP server whose tools the agent may use. The shapes are ACP's, on both backends. */
+const Flag = Schema.optional(Schema.Boolean);
+
+/** What the native backend takes from a server besides its tools. An ACP agent decides that for itself. */
+const Features = Schema.Struct({
+  /** Add the server's instructions to the system prompt. On by default. */
+  instructions: Flag,
+  /** Show the model the images in results. On by default. */
+  images: Flag,
+  /** Follow changes to the server's list of tools. On by default. */
+  toolChanges: Flag,
+  /** Give the model tools that list and read the server's resources. Off by default. */
+  resources: Flag,
+  /** Name the workdir as the server's root. Off by default: a server may take it in place of its own directories. */
+  roots: Flag,
+});
+
+/** An MCP server whose tools the agent may use. But for `features`, the shapes are ACP's, on both backends. */
 export const McpServer = Schema.Union([
   Schema.Struct({
     type: Schema.optional(Schema.Literal("stdio")),
@@ -16,7 +32,18 @@ export const McpServer = Schema.Union([
     command: Schema.NonEmptyString,
     args: Schema.optional(Schema.Array(Schema.String)),
     env: Pairs,
+    features: Schema.optional(Features),
   }),
-  Schema.Struct({ type: Schema.Literals(["http", "sse"]), name: Name, url: Schema.NonEmptyString, headers: Pairs }),
+  Schema.Struct({
+    type: Schema.Literals(["http", "sse"]),
+    name: Name,
+    url: Schema.NonEmptyString,
+    headers: Pairs,
+    features: Schema.optional(Features),
+  }),
 ]);
 export type McpServer = typeof McpServer.Type;
+
+/** A server's `env` or `headers`, by name. */
+export const byName = (pairs: typeof Pairs.Type = []): Record<string, string> =>
+  Object.fromEntries(pairs.map(({ name, value }) => [name, value]));

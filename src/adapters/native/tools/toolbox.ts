@@ -69,12 +69,19 @@ export const makeToolbox: (
   const servers = isReadOnly(profile) ? [] : (options.mcpServers ?? []);
   const remote =
     servers.length === 0
-      ? []
+      ? undefined
       : yield* (yield* Effect.promise(() => import("./mcp/tools.ts"))).connectAll(servers, bench);
-  yield* reserve(remote, embedded);
-  const offered = profile === "none" ? [] : profile === "read" ? readers : [...builtIn, ...remote];
-  const tools = new Map(offered.map((tool) => [tool.definition.name, tool]));
-  const definitions = [...offered.map((tool) => tool.definition), ...context.tools];
+  yield* reserve(remote?.tools ?? [], embedded);
+
+  const own = profile === "none" ? [] : profile === "read" ? readers : builtIn;
+  const arrange = (served: ReadonlyArray<Tool> = []) => {
+    const offered = [...own, ...served];
+    return {
+      tools: new Map(offered.map((tool) => [tool.definition.name, tool])),
+      definitions: [...offered.map((tool) => tool.definition), ...context.tools],
+    };
+  };
+  let { tools, definitions } = arrange(remote?.tools);
 
   const dispatch = ({ callId, name, input }: Parameters<Toolbox["run"]>[0], channel: Channel) => {
     if (embedded.has(name)) return channel.callTool({ callId, name, input });
@@ -94,9 +101,13 @@ export const makeToolbox: (
   };
 
   return {
-    offer: () => Effect.succeed(definitions),
+    offer: Effect.fnUntraced(function* (channel) {
+      const changed = remote && (yield* remote.changes(channel));
+      if (changed !== undefined) ({ tools, definitions } = arrange(changed));
+      return definitions;
+    }),
     definitions: () => definitions,
-    systemPrompt: yield* makeSystemPrompt(bench),
+    systemPrompt: [yield* makeSystemPrompt(bench), ...(remote?.instructions ?? [])].join("\n\n"),
     enforcement: enforcementOf(bench, profile),
     forget: bench.forget,
     describe: (name) => ({

@@ -1,4 +1,5 @@
 // An MCP server for tests. As a program it serves stdio; VERSION makes it answer as an older server would.
+import { writeSync } from "node:fs";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { z } from "zod";
@@ -14,7 +15,13 @@ export async function serve(transport, version) {
   server.registerTool("about", {}, ({ requestInfo }) =>
     say(JSON.stringify(requestInfo?.headers ?? { pid: process.pid, cwd: process.cwd(), env: process.env })),
   );
-  if (transport instanceof StdioServerTransport) server.registerTool("exit", {}, () => process.exit(1));
+  if (transport instanceof StdioServerTransport) {
+    server.registerTool("exit", {}, () => {
+      writeSync(2, "Out of memory");
+      process.exit(1);
+    });
+    server.registerTool("repeat", { inputSchema: { times: z.number() } }, ({ times }) => say("é".repeat(times)));
+  }
   const send = transport.send.bind(transport);
   transport.send = (message, options) => {
     if (version && message.result?.protocolVersion) message.result.protocolVersion = version;
@@ -24,6 +31,8 @@ export async function serve(transport, version) {
 }
 
 if (process.argv[2] === "stdio") {
-  process.stdout.write('Starting\n{"level":"info"}\n');
+  process.stdout.write(
+    'Starting\n{"level":"info"}\n{"jsonrpc":"2.0" cut off\r\n{"jsonrpc":"2.0","id":null,"error":{"code":-32601}}\n',
+  );
   await serve(new StdioServerTransport(), process.env.VERSION);
 }

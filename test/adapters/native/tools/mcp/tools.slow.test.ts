@@ -1,26 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it, vi } from "vitest";
 import type { McpServer } from "../../../../../src/domain/mcp.ts";
 import { isGone } from "../../../../support/processes.ts";
-import { setEnv, type Setup, withTools } from "../harness.ts";
+import { setEnv } from "../harness.ts";
+import { listen, startStream, withServers } from "./servers.ts";
 
 const program = new URL("server.mjs", import.meta.url);
 const { serve } = (await import(program.href)) as { serve: (transport: unknown, version?: string) => Promise<void> };
-
-const withServers = (mcpServers: Array<McpServer>, setup?: Setup) => withTools({ ...setup, native: { mcpServers } });
-
-async function listen(handle: (request: IncomingMessage, response: ServerResponse) => unknown) {
-  const server = createServer((request, response) => void handle(request, response)).listen(0, "127.0.0.1");
-  onTestFinished(() => server.close().closeAllConnections());
-  await new Promise((resolve) => server.once("listening", resolve));
-  return `http://127.0.0.1:${(server.address() as AddressInfo).port}/mcp`;
-}
 
 async function httpServer(version?: string) {
   const sessions = new Map<unknown, StreamableHTTPServerTransport>();
@@ -56,6 +46,28 @@ it("supervises a stdio server of the oldest version, apart from the workdir and 
   expect(about.cwd).not.toBe(workdir);
   await session.close();
   expect(isGone(about.pid)).toBe(true);
+});
+
+it("says how a stdio server died, and starts it again before the next call", async () => {
+  const { call } = await withServers([
+    { name: "local", command: process.execPath, args: [fileURLToPath(program), "stdio"] },
+  ]);
+  const pid = async () => (JSON.parse((await call("mcp__local__about", {})).content) as { pid: number }).pid;
+  expect((await call("mcp__local__exit", {})).content).toMatch(/exited with code 1.*Out of memory.*may have run/s);
+  const idle = await pid();
+  process.kill(idle, "SIGKILL");
+  await vi.waitFor(() => expect(() => process.kill(idle, 0)).toThrow("ESRCH"), 10_000);
+  expect(await pid()).not.toBe(idle);
+});
+
+it("refuses a stdio server's answer of over 16 MiB, and keeps the server", async () => {
+  const { call } = await withServers([
+    { name: "local", command: process.execPath, args: [fileURLToPath(program), "stdio"] },
+  ]);
+  const before = (await call("mcp__local__about", {})).content;
+  expect((await call("mcp__local__repeat", { times: 2 ** 24 })).content).toContain("larger than 16 MiB");
+  expect((await call("mcp__local__repeat", { times: 90_000 })).content).toBe("é".repeat(90_000));
+  expect((await call("mcp__local__about", {})).content).toBe(before);
 });
 
 it("checks the input, asks, and reports a tool's own failure", async () => {
@@ -96,6 +108,16 @@ it("speaks the older SSE transport", async () => {
   );
   const { call } = await withServers([{ type: "sse", name: "old", url }]);
   expect((await call("mcp__old__add", { a: 2, b: 2 })).content).toBe("4");
+});
+
+it("keeps its headers from an SSE server's endpoint on another origin", async () => {
+  const posts: Array<unknown> = [];
+  const other = await listen((request, response) => posts.push(request.url) && response.end());
+  const url = await listen((_, response) =>
+    startStream(response).write(`retry: 10\n\nevent: endpoint\ndata: ${other}\n\n`),
+  );
+  await expect(withServers([{ type: "sse", name: "old", url }])).rejects.toThrow("another origin");
+  expect(posts).toEqual([]);
 });
 
 it("speaks to a server that has no handshake", async () => {
