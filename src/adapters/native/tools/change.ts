@@ -70,6 +70,9 @@ const explainUnseen = ({ memory, options }: Workbench, { path }: Target, before:
     : `${UNSEEN[knowledge]}, and keep what others wrote. Edit can change a part without that.`;
 };
 
+const isSame = (a: Snapshot | undefined, b: Snapshot | undefined): boolean =>
+  a && b ? a.bytes.equals(b.bytes) && Option.getOrNull(a.info.nlink) === Option.getOrNull(b.info.nlink) : a === b;
+
 interface Change {
   readonly verb: string;
   readonly given: string;
@@ -85,10 +88,10 @@ const applyChange = Effect.fnUntraced(function* (call: Call, bench: Workbench, c
   const { verb, given, target, before, after, unseen } = change;
   const diff = diffOf(bench, target, before?.bytes ?? NOTHING, after);
   const title = `${verb} ${target.shown}`;
-  const verdict = yield* authorizePath(call, bench, { given, target, access: "write", title, diff });
   const links = yield* hardLinksOf(bench, before);
+  const verdict = yield* authorizePath(call, bench, { given, target, access: "write", title, diff });
   const now = yield* snapshot(bench, target);
-  if (now && before ? !now.bytes.equals(before.bytes) : now !== before) return yield* changedMeanwhile(target.shown);
+  if (!isSame(now, before)) return yield* changedMeanwhile(target.shown);
   if (unseen !== undefined && !personSaw(bench, call, verdict, diff)) {
     return yield* refuse(`${target.shown} was not changed. ${unseen}`);
   }

@@ -100,7 +100,8 @@ const makePage = ({ context: { scrub }, memory }: Workbench, { offset, limit, co
     page.end = line.offset + line.length + 1;
     rows.push(row);
     ranges.push([line.offset + Math.min(from, length), cut < length ? line.offset + cut : page.end]);
-    memory.showMasks(labelsOfSecrets(line.kept, scrub));
+    // A stretch from the middle of a line may begin with the end of a secret, which must not be saved as a label.
+    if (line.skipped === 0) memory.showMasks(labelsOfSecrets(line.kept, scrub));
     if (from > 0 && from >= length) notes.push(`[Line ${number} has only ${length} characters.]`);
     if (cut < length) {
       notes.push(

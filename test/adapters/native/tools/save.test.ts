@@ -59,6 +59,13 @@ describe("a change", () => {
     expect([read(at("a")), read(twin)]).toEqual(["new", "old"]);
   });
 
+  it("is refused if the file got another name while the approval waited", async () => {
+    const { call, at } = await withTools({ profile: "ask", files: { a: "old" } });
+    fs.linkSync(at("a"), at("twin"));
+    const result = await call("Edit", EDIT, () => fs.linkSync(at("a"), at(".mcp.json")));
+    expect([result.isError, read(at(".mcp.json"))]).toEqual([true, "old"]);
+  });
+
   it("keeps the owner, the mode and extended attributes, and is whole to a reader of the old file", async (context) => {
     const { call, at, workdir } = await withTools({ files: { a: "old" } });
     const python = (code: string) =>
