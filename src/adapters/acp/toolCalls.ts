@@ -1,14 +1,17 @@
+import * as Effect from "effect/Effect";
+import * as Latch from "effect/Latch";
 import * as Predicate from "effect/Predicate";
-import { diffStat, unifiedDiff } from "../../domain/diff.ts";
+import { diffStat } from "../../domain/diff.ts";
 import type { BackendEvent } from "../../domain/events.ts";
 import { HOST_SERVER_NAME } from "../../domain/mcp.ts";
 import { isAbsolutePath, normalizePath } from "../../domain/paths.ts";
 import type { ToolCall } from "../../domain/permissions.ts";
 import type { ToolOutput } from "../../domain/tools.ts";
 import type { Update } from "./agents/Preset.ts";
+import { type CallFacts, describe, learn, nameOf, noFacts, textOf } from "./callFacts.ts";
 import type { Need } from "./host/method.ts";
-import { at, stringAt } from "./json.ts";
-import { type CallFields, readCallFields, readDiffs, readLocations } from "./wire.ts";
+import { stringAt } from "./json.ts";
+import { type CallFields, readCallFields, readDiffs } from "./wire.ts";
 
 /** How much of a command's streamed output is kept. The core shows less. */
 const KEPT_OUTPUT = 65_536;
@@ -18,7 +21,11 @@ const EMBEDDER_TOOL = new RegExp(`^(?:mcp__?)?${HOST_SERVER_NAME}(?:__|[_./:] ?)
 
 interface Call {
   readonly id: string;
+  readonly facts: CallFacts;
+  /** Each field as it was last sent, which is what the result is made from. */
   fields: CallFields;
+  /** Opens once the agent has reported it as more than pending. */
+  readonly started: Latch.Latch;
   /** Codex and pi stream a command's output in `_meta`, and nowhere else. */
   output: string;
   announced: boolean;
@@ -28,43 +35,13 @@ interface Call {
   readonly allowed: Array<ToolCall>;
 }
 
-const nameOf = ({ name, title, kind }: CallFields): string => name ?? title ?? kind ?? "tool";
-
-const commandOf = ({ rawInput, kind, title }: CallFields): string | undefined => {
-  const command = at(rawInput, "command") ?? at(rawInput, "cmd");
-  if (Array.isArray(command)) return command.join(" ");
-  return Predicate.isString(command) ? command : kind === "execute" ? title : undefined;
-};
-
-const pathsOf = ({ locations, content }: CallFields): ReadonlyArray<string> => [
-  ...new Set([...readLocations(locations), ...readDiffs(content)].map(({ path }) => path)),
-];
-
-const describe = (callId: string | undefined, fields: CallFields): ToolCall => {
-  const paths = pathsOf(fields);
-  const diff = readDiffs(fields.content).map(({ path, oldText = "", newText = "" }) =>
-    unifiedDiff(path, oldText, newText),
-  );
-  return {
-    callId,
-    name: nameOf(fields),
-    kind: fields.kind ?? "other",
-    title: fields.title ?? nameOf(fields),
-    rawInput: fields.rawInput,
-    command: commandOf(fields),
-    paths: paths.length === 0 ? undefined : paths,
-    diff: diff.join("") || undefined,
-  };
-};
-
 const previewOf = ({ fields: { content = [], rawOutput, status }, output }: Call): string => {
   // A failed call still carries the change that it did not make.
   const edits = (status === "failed" ? [] : readDiffs(content)).map(({ path, oldText = "", newText = "" }) => {
     const { added, removed } = diffStat(oldText, newText);
     return `edit ${path} (+${added} -${removed})`;
   });
-  const texts = content.flatMap((item) => stringAt(item, "content", "text") ?? []);
-  const shown = (edits.length > 0 ? edits : texts).join("\n") || output;
+  const shown = edits.join("\n") || textOf(content) || output;
   return (
     shown ||
     (Predicate.isString(rawOutput) ? rawOutput : Predicate.isNullish(rawOutput) ? "" : JSON.stringify(rawOutput))
@@ -82,6 +59,8 @@ export interface ToolCalls {
   readonly has: (id: unknown) => boolean;
   /** Takes in a `tool_call` or a `tool_call_update`. */
   readonly update: (update: Update) => void;
+  /** Waits until the agent reports a call as started. There is no wait for one that it never mentioned. */
+  readonly started: (id: unknown) => Effect.Effect<void>;
   /** Takes in the call of a permission request, and gives all that is known about it. */
   readonly ask: (toolCall: Update) => ToolCall;
   /** Notes that a call, as `ask` described it, was allowed. */
@@ -106,26 +85,36 @@ export const makeToolCalls = (
   /** The same for calls that brought their id along. */
   const unheard = new Set<string>();
 
-  const embedderTool = (fields: CallFields) => {
-    const name = EMBEDDER_TOOL.exec(nameOf(fields))?.[1];
+  const embedderTool = ({ facts }: Call) => {
+    const name = EMBEDDER_TOOL.exec(nameOf(facts))?.[1];
     return name !== undefined && tools.has(name) ? name : undefined;
   };
   const merge = (id: string, fields: CallFields): Call => {
-    const call = open.get(id) ?? { id, fields: {}, output: "", announced: false, claimed: false, allowed: [] };
+    const call = open.get(id) ?? {
+      id,
+      facts: noFacts(),
+      fields: {},
+      started: Latch.makeUnsafe(),
+      output: "",
+      announced: false,
+      claimed: false,
+      allowed: [],
+    };
     open.set(id, call);
     call.fields = { ...call.fields, ...fields };
+    learn(call.facts, fields);
     return call;
   };
-  const announce = (call: Call, tool = embedderTool(call.fields)) => {
+  const announce = (call: Call, tool = embedderTool(call)) => {
     if (call.announced) return;
     call.announced = true;
-    const { fields } = call;
-    const input = fields.rawInput ?? { title: fields.title, paths: pathsOf(fields) };
+    const { facts } = call;
+    const input = facts.input ?? { title: facts.title, paths: [...facts.paths] };
     emit({
       type: "tool_call",
       callId: call.id,
-      name: nameOf(fields),
-      kind: fields.kind ?? "other",
+      name: nameOf(facts),
+      kind: facts.kind ?? "other",
       input,
       ...(tool && { embedderTool: tool }),
     });
@@ -146,7 +135,8 @@ export const makeToolCalls = (
       if (unheard.delete(id) && finished.has(id)) return;
       finished.delete(id);
       const call = merge(id, fields);
-      const reported = call.announced ? -1 : ahead.indexOf(embedderTool(call.fields) ?? "");
+      if ((fields.status ?? "pending") !== "pending") call.started.openUnsafe();
+      const reported = call.announced ? -1 : ahead.indexOf(embedderTool(call) ?? "");
       if (reported >= 0) {
         ahead.splice(reported, 1);
         return finish(id);
@@ -156,18 +146,22 @@ export const makeToolCalls = (
         stringAt(update, "_meta", "terminal_output", "data");
       if (data !== undefined && call.output.length < KEPT_OUTPUT) call.output += data;
       // An embedder tool is announced when it reaches us, with the input that it really got.
-      if (fields.status === "in_progress" && embedderTool(call.fields) === undefined) announce(call);
+      if (fields.status === "in_progress" && embedderTool(call) === undefined) announce(call);
       if (fields.status !== "completed" && fields.status !== "failed") return;
       announce(call);
       finish(id, { isError: fields.status === "failed", preview: previewOf(call) });
     },
+    started: (id) => open.get(stringAt(id) ?? "")?.started.await ?? Effect.void,
     ask: (toolCall) => {
       const fields = readCallFields(toolCall);
-      if (fields.toolCallId === undefined || finished.has(fields.toolCallId))
-        return describe(fields.toolCallId, fields);
+      if (fields.toolCallId === undefined || finished.has(fields.toolCallId)) {
+        const facts = noFacts();
+        learn(facts, fields);
+        return describe(fields.toolCallId, facts);
+      }
       const call = merge(fields.toolCallId, fields);
       announce(call);
-      return describe(call.id, call.fields);
+      return describe(call.id, call.facts);
     },
     allow: (call) => void open.get(call.callId ?? "")?.allowed.push(call),
     covers: (need) =>
@@ -179,13 +173,14 @@ export const makeToolCalls = (
         ),
       ),
     claim: (tool, input, id) => {
-      const waiting = [...open.values()].filter(({ fields, claimed }) => !claimed && embedderTool(fields) === tool);
+      const waiting = [...open.values()].filter((call) => !call.claimed && embedderTool(call) === tool);
       const json = JSON.stringify(input);
-      const known = id ?? (waiting.find(({ fields }) => JSON.stringify(fields.rawInput) === json) ?? waiting[0])?.id;
+      const known = id ?? (waiting.find(({ facts }) => JSON.stringify(facts.input) === json) ?? waiting[0])?.id;
       const callId = known ?? crypto.randomUUID();
       if (known === undefined) ahead.push(tool);
       else if (!open.has(known)) unheard.add(known);
-      const call = merge(callId, { rawInput: input, ...(!open.has(callId) && { name: tool }) });
+      const call = merge(callId, open.has(callId) ? {} : { name: tool });
+      call.facts.input = input;
       call.claimed = true;
       announce(call, tool);
       return { callId, finish: ({ content, isError = false }) => finish(callId, { isError, preview: content }) };

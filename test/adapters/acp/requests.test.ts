@@ -45,6 +45,61 @@ describe("a permission request", () => {
     expect(ofType(events, "approval_resolved")).toMatchObject([{ decision: "allow", decidedBy: "profile" }]);
   });
 
+  const diff = (path: string, newText: string) => ({ type: "diff", path, oldText: "", newText });
+  const words = (text: string) => ({ type: "content", content: { type: "text", text } });
+  const FULL = {
+    ...CALL,
+    rawInput: { path: "/a", text: "x" },
+    content: [diff("/a", "x")],
+    locations: [{ path: "/b" }],
+  };
+  const WHOLE = {
+    title: "Edit",
+    kind: "edit",
+    rawInput: FULL.rawInput,
+    paths: ["/b", "/a"],
+    diff: expect.stringContaining("+x"),
+  };
+
+  it.each([
+    ["empty fields", { title: "", kind: "other", rawInput: {}, content: [], locations: [] }, WHOLE],
+    ["a part of the input", { rawInput: { path: "/a", text: null } }, WHOLE],
+    ["words in place of the diff", { content: [words("May I?")] }, WHOLE],
+    ["fewer paths", { locations: [{ path: "/a" }] }, WHOLE],
+    [
+      "a change of mind",
+      { title: "Clear", rawInput: { text: "" }, content: [diff("/a", "y")] },
+      { title: "Clear", rawInput: { path: "/a", text: "" }, diff: expect.stringMatching(/^[^x]*\+y[^x]*$/) },
+    ],
+  ])("loses nothing to %s, in an update or in the request", async (_, later, shown) => {
+    const asked: Array<unknown> = [];
+    await oneTurn(
+      async (peer) => {
+        peer.update({ sessionUpdate: "tool_call", ...FULL }, { sessionUpdate: "tool_call", ...FULL, toolCallId: "b" });
+        await peer.permission({ toolCallId: "a", ...later });
+        peer.update({ sessionUpdate: "tool_call_update", toolCallId: "b", ...later });
+        await peer.permission({ toolCallId: "b" });
+      },
+      { profile: "full", beforeToolCall: (call) => void asked.push(call) },
+    );
+    expect(asked).toMatchObject([shown, shown]);
+  });
+
+  it("shows the newer command under either name, and the agent's words where it sends no input", async () => {
+    const events = await oneTurn(
+      async (peer) => {
+        peer.update({ sessionUpdate: "tool_call", toolCallId: "a", kind: "execute", rawInput: { command: "ls" } });
+        await peer.permission({ toolCallId: "a", rawInput: { cmd: "rm a" } });
+        await peer.permission({ toolCallId: "b", kind: "execute", title: "make", content: [words("[in /src]")] });
+      },
+      { profile: "full" },
+    );
+    expect(ofType(events, "approval_requested")).toMatchObject([
+      { command: "rm a" },
+      { command: "make", input: { description: "[in /src]" } },
+    ]);
+  });
+
   it("is an approval of its own, also for a call that has one open", async () => {
     const agent = fakeAgent();
     const session = await agent.open();
