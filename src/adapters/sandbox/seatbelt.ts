@@ -20,13 +20,27 @@ const DEVICES = ["/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/dt
 /** Variables that a shell or the loader acts on. They would act on the shell that starts the sandbox, unconfined. */
 const STARTUP_VARIABLE = /^(DYLD_|BASH|PATH$|ENV$|SHELLOPTS$|PS4$|IFS$)/;
 
+const KEYCHAINS = /\/Library\/Keychains$/;
+
+/** The keychain's services are open to all, but the program itself reads the file, and rewrites it on a refresh. */
+const withKeychain = (policy: AccessPolicy): AccessPolicy => ({
+  ...policy,
+  hidden: policy.hidden.filter((path) => !KEYCHAINS.test(path)),
+  writable: [...policy.writable, ...policy.hidden.filter((path) => KEYCHAINS.test(path))],
+});
+
+/** Lets a login's callback in. The package's own option for that also opens every loopback service to the program. */
+const withLoopbackListener = (script: string): string =>
+  script.replace("\n; Network\n", '$&(allow network-bind network-inbound (local ip "localhost:*"))\n');
+
 /** The command that runs `command` under macOS's Seatbelt, with a profile that sandbox-runtime writes. */
 export const seatbeltCommand = (
   { seatbelt }: RuntimePackage,
   { command, args, cwd, env }: Command,
-  policy: AccessPolicy,
+  given: AccessPolicy,
   { temp, sharedTemp, proxy }: SeatbeltExtras,
 ): Command => {
+  const policy = given.signsIn ? withKeychain(given) : given;
   const domains = domainsOf(policy);
   const writable = policy.writable.filter((path) => accessTo(policy, path) === "writable");
   const visible = [...policy.readable, ...writable].filter((path) => accessTo(policy, path) !== "hidden");
@@ -61,7 +75,7 @@ export const seatbeltCommand = (
   });
   return {
     command: "/bin/sh",
-    args: ["-c", `exec ${script}`],
+    args: ["-c", `exec ${policy.signsIn ? withLoopbackListener(script) : script}`],
     cwd,
     env: { ...Object.fromEntries(variables.filter(([name]) => !STARTUP_VARIABLE.test(name))), PATH: "/usr/bin:/bin" },
   };

@@ -96,7 +96,7 @@ describe("the command for macOS", () => {
     network: ["example.com"],
   };
 
-  async function build(network: AccessPolicy["network"]) {
+  async function build(network: AccessPolicy["network"], more?: Partial<AccessPolicy>) {
     const command = {
       command: "echo",
       args: ["it's $HOME"],
@@ -105,7 +105,12 @@ describe("the command for macOS", () => {
     };
     const proxy = Array.isArray(network) ? { port: 4000, password: "pa55word" } : undefined;
     const extras = { temp: "/private/tmp/own", sharedTemp: "/private/var/folders/T", proxy };
-    const built = seatbeltCommand(await Effect.runPromise(loadRuntimePackage), command, { ...policy, network }, extras);
+    const built = seatbeltCommand(
+      await Effect.runPromise(loadRuntimePackage),
+      command,
+      { ...policy, network, ...more },
+      extras,
+    );
     const words = spawnSync("sh", ["-c", built.args[1]!.replace("exec", "printf '%s\\0'")], {
       encoding: "utf8",
     }).stdout.split("\0");
@@ -129,6 +134,19 @@ describe("the command for macOS", () => {
     expect((await build(true)).rules("(allow network")).toContain("(allow network*)");
     expect((await build(false)).rules("(allow network")).not.toMatch(/network\*|localhost/);
     expect((await build(["example.com"])).rules("(allow network")).toContain('"localhost:4000"');
+  });
+
+  test("gives a program that signs in the keychain and a loopback port to listen on, and no more", async () => {
+    const hidden = [...policy.hidden, "/Users/me/Library/Keychains"];
+    const [plain, { rules }] = [await build(false, { hidden }), await build(false, { hidden, signsIn: true })];
+    expect(plain.rules("(deny file-read*")).toContain("Keychains");
+    expect(plain.rules("(allow network")).not.toContain("localhost");
+    expect(rules("(deny file-read*")).toContain(".ssh");
+    expect(rules("(deny")).not.toContain("Keychains");
+    expect(rules("(allow file-write*")).toContain('(subpath "/Users/me/Library/Keychains")');
+    expect(rules("(allow mach-lookup")).toContain("com.apple.SecurityServer");
+    expect(rules("(allow network-bind")).toContain('network-inbound (local ip "localhost:*")');
+    expect(rules("(allow network")).not.toMatch(/network\*|remote ip/);
   });
 
   test("keeps secrets off the command line, and the agent's start-up variables off the outer shell", async () => {
