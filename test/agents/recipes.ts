@@ -68,20 +68,22 @@ const claude: Recipe = {
 /** Codex's default model has one tool, which runs JavaScript that calls the others. */
 const viaExec = (name: string, input: unknown) => call("exec", `text(await tools.${name}(${JSON.stringify(input)}));`);
 
-const codex: Recipe = {
-  packageName: "@agentclientprotocol/codex-acp",
-  configure: (url) => ({
-    env: { SCRIPTED_API_KEY: MODEL_KEY },
-    files: {
-      ".codex/config.toml": `model_provider = "scripted"
-check_for_update_on_startup = false
+export const CODEX_QUIET = `check_for_update_on_startup = false
 web_search = "disabled"
 cli_auth_credentials_store = "file"
 analytics.enabled = false
 feedback.enabled = false
 otel.metrics_exporter = "none"
 features = { plugins = false, apps = false }
+`;
 
+const codex: Recipe = {
+  packageName: "@agentclientprotocol/codex-acp",
+  configure: (url) => ({
+    env: { SCRIPTED_API_KEY: MODEL_KEY },
+    files: {
+      ".codex/config.toml": `model_provider = "scripted"
+${CODEX_QUIET}
 [model_providers.scripted]
 name = "scripted"
 base_url = "${url}/v1"
@@ -106,7 +108,7 @@ stream_max_retries = 1
   permissiveUser: { ".codex/rules/default.rules": 'prefix_rule(pattern = ["touch"], decision = "allow")\n' },
 };
 
-const QUIET = {
+export const QUIET = {
   general: { enableAutoUpdate: false },
   privacy: { usageStatisticsEnabled: false },
   telemetry: { enabled: false },

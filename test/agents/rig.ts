@@ -1,7 +1,7 @@
 import { appendFileSync, existsSync, globSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import {
   type AgentSessionOptions,
   createAgentSession,
@@ -95,13 +95,24 @@ function checkFrames() {
  */
 export async function agentRig(
   agent: AgentName,
-  files: { project?: Record<string, unknown>; home?: Record<string, unknown> } = {},
+  files: {
+    project?: Record<string, unknown>;
+    home?: Record<string, unknown>;
+    /** In place of the recipe's way to sign in: files in the home directory, and variables of the host's own. */
+    signIn?: (modelUrl: string) => { files?: Record<string, unknown>; host?: Record<string, string | undefined> };
+  } = {},
 ) {
   const recipe = recipes[agent];
   const model = await startModelServer({ isSide: recipe.isSide });
   onTestFinished(() => model.close());
   const sent = checkFrames();
-  const user = recipe.configure(model.url);
+  const usual = recipe.configure(model.url);
+  const own = files.signIn?.(model.url);
+  const quiet = Object.entries(usual.env ?? {}).filter(([name]) => !/_(KEY|URL|MODEL)$/.test(name));
+  const user = own ? { files: own.files, env: Object.fromEntries(quiet) } : usual;
+  const host = own?.host ?? {};
+  for (const [name, value] of Object.entries(host)) vi.stubEnv(name, value);
+  onTestFinished(() => void vi.unstubAllEnvs());
   const added = Object.entries(files.home ?? {}).map(([name, content]) => [
     name,
     typeof content === "string" ? content : Object.assign({}, user.files?.[name], content),
@@ -116,7 +127,7 @@ export async function agentRig(
     agent,
     env: {
       // Nothing of this machine's own is inherited: no key, no configuration and no proxy.
-      ...Object.fromEntries(Object.keys(process.env).map((name) => [name, undefined])),
+      ...Object.fromEntries(Object.keys(process.env).flatMap((name) => (name in host ? [] : [[name, undefined]]))),
       PATH: [join(PACKAGES, ".bin"), dirname(process.execPath), "/usr/bin", "/bin"].join(":"),
       HOME: home,
       TMPDIR: tempDir(),

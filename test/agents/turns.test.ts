@@ -118,6 +118,14 @@ describe.each(AGENTS)("%s", (agent) => {
     expect(read("tty.txt")).toBe("not a tty\n");
   });
 
+  // Qwen Code asks its model again, for a long time.
+  it.skipIf(agent === "qwen")("warns of a turn in which the model said nothing", async () => {
+    const { model, open } = await agentRig(agent);
+    const session = await open();
+    model.script({ text: [], repeat: true });
+    expect(ofType(await collect(session.send("Hello.")), "notice")).toMatchObject([{ code: "empty_turn" }]);
+  });
+
   it("reports a failed model call as an error, and goes on", async () => {
     const { model, open } = await agentRig(agent);
     const session = await open({ profile: "full" });
@@ -163,6 +171,15 @@ describe.each(["claude", "codex"] as const)("%s", (agent) => {
     expect(lastRequest()).toContain("Use semicolons.");
     expect(sent().filter(({ method }) => method === "session/prompt")).toHaveLength(2);
   });
+});
+
+it("pi warns of a reply that was cut off", async () => {
+  const { model, open } = await agentRig("pi");
+  const session = await open();
+  model.script({ text: "Half a", stopReason: "max_tokens" });
+  expect(ofType(await collect(session.send("Hello.")), "notice")).toMatchObject([
+    { level: "warning", message: expect.stringContaining("cut off") },
+  ]);
 });
 
 it("claude asks its questions as forms", async () => {

@@ -31,6 +31,7 @@ export interface AgentProcess {
   readonly offer: Offer;
   readonly controls: Controls;
   readonly killTerminals: Effect.Effect<void>;
+  readonly refreshLogin: Effect.Effect<void>;
 }
 
 /** Serves the session's embedder tools, under a token of this process's own. */
@@ -116,7 +117,7 @@ export const startAgent = Effect.fnUntraced(function* (
   const params = sessionParams(
     setup,
     greeting,
-    demands,
+    preset.sessionMeta?.(demands, place.signIn),
     launched.toolServers ?? (tools ? [toolServerEntry(tools)] : []),
   );
   yield* rebaseCost(setup, launched, restored);
@@ -150,5 +151,6 @@ export const startAgent = Effect.fnUntraced(function* (
     offer,
     controls,
     killTerminals: methods.killTerminals,
+    refreshLogin: launched.refreshLogin ?? Effect.void,
   };
 });

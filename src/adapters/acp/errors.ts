@@ -70,16 +70,16 @@ export const quote = (text: string, scrub: (text: string) => string): string =>
   cap(scrub(text).trim(), MAX_QUOTE_BYTES);
 
 /** The agent has no usable credentials. */
-export const authRequired = (said: string): AuthRequiredError =>
+export const authRequired = (said: string, { signIn }: Preset): AuthRequiredError =>
   new AuthRequiredError({
-    message: `The agent needs credentials: log in with its own CLI, or pass its key in \`env\`. It said: ${said}`,
+    message: `The agent needs credentials: ${signIn?.advice ?? "log in with its own CLI, or pass its key in `env`"}. It said: ${said}`,
   });
 
 /** The error that ends a turn in which the agent reported `kind`, in the words `said`. */
-export const turnError = (kind: FailureKind | undefined, said: string): TurnwiseError => {
+export const turnError = (kind: FailureKind | undefined, said: string, preset: Preset): TurnwiseError => {
   switch (kind) {
     case "auth":
-      return authRequired(said);
+      return authRequired(said, preset);
     case "rate_limit":
       return new RateLimitedError({ message: `The agent's model is rate limited. Try again later. It said: ${said}` });
     case "crashed":

@@ -7,7 +7,7 @@ import {
 } from "../../domain/errors.ts";
 import type { McpServer } from "../../domain/mcp.ts";
 import { isReadOnly } from "../../domain/profile.ts";
-import type { Demands, Failure } from "./agents/Preset.ts";
+import type { Failure, Update } from "./agents/Preset.ts";
 import type { Connection } from "./connection.ts";
 import { authRequired, failureOf, quote, unsupported } from "./errors.ts";
 import type { ClientCapabilities } from "./host/clientMethods.ts";
@@ -41,7 +41,7 @@ export const makeAsk = ({ context, options, preset }: Setup, connection: Connect
         if (error._tag === "Disconnected") return unavailable(`${error.fate} during ${method}`);
         const { kind, message } = failureOf(error, preset);
         const said = quote(message, context.scrub);
-        if (kind === "auth") return authRequired(said);
+        if (kind === "auth") return authRequired(said, preset);
         return refused?.({ kind, message: said }) ?? unavailable(`refused ${method}: ${said}`);
       }),
       Effect.timeoutOrElse({
@@ -112,9 +112,9 @@ const onWire = (server: McpServer) =>
 
 /** What `session/new` and the restores have in common. Agents forget all of it with their process. */
 export const sessionParams = (
-  { context, options, preset }: Setup,
+  { context, options }: Setup,
   greeting: Greeting,
-  demands: Demands,
+  _meta: Update | undefined,
   toolServers: ReadonlyArray<McpServer>,
 ): object => ({
   cwd: context.workdir,
@@ -123,7 +123,7 @@ export const sessionParams = (
     takesSystemPrompt(greeting) && {
       systemPrompt: { mode: "append", content: [{ type: "text", text: context.instructions }] },
     }),
-  _meta: preset.sessionMeta?.(demands),
+  _meta,
 });
 
 /** Opens a new session at the agent. */

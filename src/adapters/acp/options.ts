@@ -81,6 +81,8 @@ export const AcpBackendOptions = Schema.Struct({
   env: Environment,
   /** Hands the agent the host's whole environment, credentials included. */
   inheritEnv: Flag,
+  /** Passes on what the user's settings say that the agent needs to sign in, such as a cloud's credentials. On by default. */
+  inheritSignIn: Flag,
   mcpServers: optional(Schema.Array(McpServer)),
   clientCapabilities: optional(ClientCapabilities),
   /** Also reports as `agent_update` the updates that have an event of their own. */

@@ -48,6 +48,15 @@ const reportUsage = ({ preset, recorder }: Setup, exchange: Exchange, reply: Rep
   });
 };
 
+/** Says so when a turn that ends as a success has nothing to show. Agents swallow a model's empty or blocked reply. */
+const warnIfEmpty = ({ channel, shown }: Exchange, prompt: string) => {
+  // A slash command may well have nothing to say.
+  if (shown || /^\/[\w:-]+(\s|$)/.test(prompt)) return;
+  const message =
+    "The agent ended the turn with no answer and no tool call. Its model's reply may have been empty, blocked or malformed.";
+  channel.emit({ type: "notice", level: "warning", code: "empty_turn", message });
+};
+
 const judgeReply = (
   { context, preset }: Setup,
   { denial, failure }: Exchange,
@@ -57,7 +66,9 @@ const judgeReply = (
   if (stopReason === "cancelled" && denial !== "none") return Effect.succeed({ stopReason: "denied" });
   if (stopReason !== "end_turn") return Effect.fail(stopError(stopReason));
   if (failure !== undefined)
-    return Effect.fail(turnError(failure.kind, quote(failure.message || "Its model call failed.", context.scrub)));
+    return Effect.fail(
+      turnError(failure.kind, quote(failure.message || "Its model call failed.", context.scrub), preset),
+    );
   return Effect.succeed({ stopReason: denial === "last" && preset.denialEndsTurn ? "denied" : stopReason });
 };
 
@@ -113,9 +124,13 @@ export const runPrompt = Effect.fnUntraced(function* (
       if (error?._tag === "Disconnected" || failure?.kind === "crashed" || failure?.kind === "not_found") yield* retire;
 
       const result = yield* waited;
-      if (Result.isSuccess(result)) return yield* judgeReply(setup, exchange, result.success);
+      if (Result.isSuccess(result)) {
+        const outcome = yield* judgeReply(setup, exchange, result.success);
+        warnIfEmpty(exchange, turn.prompt);
+        return outcome;
+      }
       if (result.failure._tag === "RpcError") {
-        const refusal = turnError(failure?.kind, quote(failure?.message ?? "", context.scrub));
+        const refusal = turnError(failure?.kind, quote(failure?.message ?? "", context.scrub), preset);
         return forgotten ? { forgotten: refusal } : yield* refusal;
       }
       const { fate, detail } = result.failure;

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect";
 import { isReadOnly } from "../../domain/profile.ts";
+import type { Update } from "./agents/Preset.ts";
 import type { Inbound } from "./connection.ts";
 import type { ClientMethods } from "./host/clientMethods.ts";
 import { answerForm } from "./host/forms.ts";
@@ -11,6 +12,9 @@ import { readPermissionOptions } from "./wire.ts";
 
 const CANCELLED = { outcome: { outcome: "cancelled" } };
 
+/** How long an approval waits for an input that its request has overtaken. */
+const INPUT_GRACE = "2 seconds";
+
 /** Answers the requests that an agent makes. */
 export const makeRequestHandler = (
   { context, preset }: Setup,
@@ -19,9 +23,9 @@ export const makeRequestHandler = (
 ): Inbound["request"] => {
   const clientMethods = new Map(Object.entries({ ...methods.withdrawn, ...methods.handlers }));
 
-  const permission = (exchange: Exchange, params: unknown) => {
-    const toolCall = objectAt(params, "toolCall");
-    const call = exchange.calls.ask(preset.rewriteCall?.(toolCall) ?? toolCall);
+  const decide = (exchange: Exchange, toolCall: Update, params: unknown) => {
+    const call = exchange.calls.ask(toolCall);
+    exchange.shown = true;
     const options = readPermissionOptions(at(params, "options")).map((option) => ({
       name: option.optionId,
       ...option,
@@ -32,6 +36,15 @@ export const makeRequestHandler = (
       else exchange.denial = "last";
       return optionId === undefined ? CANCELLED : { outcome: { outcome: "selected", optionId } };
     });
+  };
+
+  const permission = (exchange: Exchange, params: unknown) => {
+    const sent = { _meta: at(params, "_meta"), ...objectAt(params, "toolCall") };
+    const toolCall: Update = preset.rewriteCall?.(sent) ?? sent;
+    if (!preset.asksBeforeInput) return decide(exchange, toolCall, params);
+    return Effect.flatMap(Effect.timeoutOption(exchange.calls.started(toolCall.toolCallId), INPUT_GRACE), () =>
+      exchange === traffic.current() ? decide(exchange, toolCall, params) : Effect.succeed(CANCELLED),
+    );
   };
 
   const form = ({ channel }: Exchange, params: unknown) =>

@@ -180,6 +180,7 @@ export const openSession = Effect.fnUntraced(function* (
   const attempt = Effect.fnUntraced(function* (turn: BackendTurn) {
     const { process, retire } = yield* live(turn);
     if (turn.supervised || mustAsk(setup)) yield* process.controls.keepAsking;
+    yield* process.refreshLogin;
     return yield* runPrompt(setup, process, turn, retire);
   });
 

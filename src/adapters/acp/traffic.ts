@@ -22,6 +22,8 @@ export interface Exchange {
   pricing: "none" | "partial" | "reported";
   /** Whether the model has produced anything. */
   active: boolean;
+  /** Whether the agent has had anything to show besides thinking. */
+  shown: boolean;
   /** `last` while the model has produced nothing since a denial. */
   denial: "none" | "earlier" | "last";
   /** A model call that failed, with nothing from the model after it. */
@@ -48,6 +50,13 @@ export interface Traffic {
 
 const LEVELS = ["info", "warning", "error"] as const;
 
+const SHOWN = new Set<unknown>(["tool_call", "tool_call_update", "plan", "notice", "current_mode_update"]);
+
+const showsSomething = (update: Update): boolean =>
+  update.sessionUpdate === "agent_message_chunk"
+    ? stringAt(update, "content", "text")?.trim() !== ""
+    : SHOWN.has(update.sessionUpdate);
+
 /** Makes a `Traffic` that starts on the idle channel, and keeps `offer` up to date. */
 export const makeTraffic = ({ context, options, preset, recorder }: Setup, offer: Offer): Traffic => {
   const tools = new Set(context.tools.map(({ name }) => name));
@@ -59,6 +68,7 @@ export const makeTraffic = ({ context, options, preset, recorder }: Setup, offer
     context: {},
     pricing: "none",
     active: false,
+    shown: false,
     denial: "none",
     failure: undefined,
     retried: undefined,
@@ -175,6 +185,7 @@ export const makeTraffic = ({ context, options, preset, recorder }: Setup, offer
         if (update.sessionUpdate === "usage_update" && recorder.get().ledger.total === null) usage(update);
         return;
       }
+      current.shown ||= showsSomething(update);
       if (isStraggler(update)) return context.idle.emit({ type: "agent_update", update: raw });
 
       watchForFailure(update);

@@ -1,9 +1,11 @@
 import * as Effect from "effect/Effect";
+import { AgentRuntime } from "../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../ports/Sandbox.ts";
 import { Workspace } from "../../ports/Workspace.ts";
 import { NodeHost } from "../../wiring/host.ts";
 import { presets, resolveAgent } from "../acp/agents/catalog.ts";
 import { findCandidate } from "../acp/launch/launcher.ts";
+import { findSignIn } from "../acp/launch/signIn.ts";
 import { PresetName } from "../acp/options.ts";
 import { variablesOf } from "../credentials/sources.ts";
 import { PROVIDERS } from "../models/catalog.ts";
@@ -30,6 +32,24 @@ const agentFinding = (name: PresetName): Finding => {
   return { name, works: true, detail: candidate.kind === "local" ? local : fetched };
 };
 
+/** What a sandboxed session would find, by the very rules that it follows. */
+const signInFinding = Effect.fnUntraced(function* (name: PresetName) {
+  const setup = { agent: resolveAgent(name), options: { agent: name }, preset: presets[name] };
+  const found = findSignIn(setup, yield* (yield* AgentRuntime).env, {
+    model: undefined,
+    readOnly: true,
+    sandboxed: true,
+  });
+  return yield* Effect.match(found, {
+    onSuccess: ({ way }): Finding => ({
+      name,
+      works: way !== undefined,
+      detail: way ?? `none found; ${setup.preset.signIn?.advice}`,
+    }),
+    onFailure: ({ message }) => ({ name, works: false, detail: message }),
+  });
+});
+
 const providerFinding = (name: string): Finding => {
   const variables = variablesOf(name);
   const set = variables.find((variable) => process.env[variable]?.trim());
@@ -44,7 +64,7 @@ const sandboxFinding = Effect.gen(function* () {
     onSuccess: (): Finding => ({ name: "sandbox", works: true, detail: "works" }),
     onFailure: ({ message }) => ({ name: "sandbox", works: false, detail: withFlags(message).replace(/\s+/g, " ") }),
   });
-}).pipe(Effect.scoped, Effect.provide(NodeHost.layer));
+}).pipe(Effect.scoped);
 
 const section = (title: string, findings: ReadonlyArray<Finding>): void => {
   screen.print([], [["bold", title]]);
@@ -60,6 +80,7 @@ export const doctor = Effect.gen(function* () {
     [`Transcripts: ${defaultStore()}`],
   );
   section("Agents (--agent)", PresetName.literals.map(agentFinding));
+  section("How each agent signs in", yield* Effect.forEach(PresetName.literals, signInFinding));
   section("Providers (--model)", Array.from(PROVIDERS.keys(), providerFinding));
   section("This machine", [yield* sandboxFinding]);
-});
+}).pipe(Effect.provide(NodeHost.layer));

@@ -3,16 +3,16 @@ import * as Effect from "effect/Effect";
 import { describe, expect, it } from "vitest";
 import { presets } from "../../../src/adapters/acp/agents/catalog.ts";
 import { custom } from "../../../src/adapters/acp/agents/custom.ts";
-import { endOf, ofType } from "../../support/events.ts";
+import { collect, endOf, ofType } from "../../support/events.ts";
 import { tempDir } from "../../support/temp.ts";
-import { chunk, fakeAgent, type Handler, SESSION } from "./fakeAgent.ts";
+import { chunk, fakeAgent, type Handler, oneTurn, SESSION } from "./fakeAgent.ts";
 
 type Name = keyof typeof presets;
 
-async function turnOn(preset: Name, handler: Handler) {
+async function turnOn(preset: Name, handler: Handler, profile: "ask" | "full" = "ask") {
   const modes = { availableModes: [{ id: presets[preset].askingMode }] };
   const agent = fakeAgent({ "session/new": () => ({ sessionId: SESSION, modes }) }, { preset });
-  return agent.turn(await agent.open(), handler);
+  return agent.turn(await agent.open({ profile }), handler);
 }
 
 const codexInfo = (codex: object) => ({ sessionUpdate: "session_info_update", _meta: { codex } });
@@ -51,6 +51,39 @@ it.each([
 ] as const)("%s's own remark %j is no part of the answer", async (preset, text, notices) => {
   const events = await turnOn(preset, (peer) => peer.update(chunk(text)));
   expect([endOf(events).output, ofType(events, "notice").length]).toEqual(["", notices]);
+});
+
+it("opencode's approval waits for the input that its request overtook", async () => {
+  const call = { toolCallId: "a", title: "local_echo", kind: "other", status: "pending", rawInput: {} };
+  const ask: Handler = async (peer) => {
+    peer.update({ sessionUpdate: "tool_call", ...call });
+    const answer = peer.permission(call);
+    await peer.request("test/sync");
+    peer.update({ sessionUpdate: "tool_call_update", ...call, status: "in_progress", rawInput: { text: "two" } });
+    await answer;
+  };
+  const events = await turnOn("opencode", ask, "full");
+  expect(ofType(events, "approval_requested")).toMatchObject([{ input: { text: "two" } }]);
+});
+
+describe("a turn that the agent ends as a success", () => {
+  const thought = { ...chunk("Hmm."), sessionUpdate: "agent_thought_chunk" };
+  const call = { sessionUpdate: "tool_call", toolCallId: "a", title: "Read", status: "completed" };
+
+  it.each([
+    ["nothing", [], ["empty_turn"]],
+    ["only thinking and white space", [thought, chunk("\n\n")], ["empty_turn"]],
+    ["a call that worked", [call], []],
+    ["an answer", [thought, chunk("Yes.")], []],
+  ])("after %s has the notices %j", async (_, updates, codes) => {
+    const events = await oneTurn((peer) => peer.update(...updates));
+    expect([endOf(events).status, ofType(events, "notice").map(({ code }) => code)]).toEqual(["completed", codes]);
+  });
+
+  it("needs no answer to a slash command", async () => {
+    const session = await fakeAgent().open();
+    expect(ofType(await collect(session.send("/compact")), "notice")).toEqual([]);
+  });
 });
 
 describe("a preset's configuration", () => {

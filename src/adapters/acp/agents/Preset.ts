@@ -1,5 +1,6 @@
 import type * as Effect from "effect/Effect";
 import type { FileSystem } from "effect/FileSystem";
+import type { InvalidOptionsError } from "../../../domain/errors.ts";
 import type { McpServer } from "../../../domain/mcp.ts";
 import type { OpenError } from "../../../ports/AgentBackend.ts";
 import type { FormFlavour } from "../host/forms.ts";
@@ -61,12 +62,55 @@ export interface StateDirectory {
   readonly name?: string;
   /** The user's entries that still apply, read-only. */
   readonly settings?: ReadonlyArray<string>;
-  /** The user's login, which stays writable so that a token can be refreshed. */
+  /** The user's login. The agent gets a copy, and a token that either side refreshes reaches the other. */
   readonly login?: string;
-  /** Keeps a login read-only, because it can hold more than credentials. */
-  readonly loginReadOnly?: boolean;
+  /** Takes only the refreshed tokens from the agent's copy, for a login that can hold more than credentials. */
+  readonly refreshed?: (users: Update, agents: Update) => Update;
   /** A file of the user's that the agent rewrites, and so gets a copy of. It is in the home directory by default. */
   readonly copy?: string;
+}
+
+/** A cloud whose credentials an agent gets only if it is set to use that cloud. */
+export interface Cloud {
+  readonly name: string;
+  readonly variables: RegExp;
+  /** Where its tools keep credentials. */
+  readonly stores: (env: Env) => ReadonlyArray<string | undefined>;
+}
+
+/** The user who starts an agent. A file's name starts at a state directory of theirs, by default the first. */
+export interface User {
+  /** All of the host's environment, under the `env` options. */
+  readonly env: Env;
+  readonly model: string | undefined;
+  readonly readOnly: boolean;
+  readonly sandboxed: boolean;
+  readonly has: (name: string) => Effect.Effect<boolean>;
+  /** Reads JSON with comments, TOML or a `.env` file. One that is missing is empty. */
+  readonly readOrFail: (name: string, directory?: StateDirectory) => Effect.Effect<Update, InvalidOptionsError>;
+  /** As `readOrFail`, for a file that the agent also reads, and can complain of itself. */
+  readonly read: (name: string, directory?: StateDirectory) => Effect.Effect<Update>;
+}
+
+/** How an agent will sign in, and what that takes besides its preset's `variables`. */
+export interface SignIn {
+  /** In words, with no secret among them. Absent if nothing was found. */
+  readonly way?: string | undefined;
+  /** It has no key, and counts on a login that it keeps itself. */
+  readonly byLogin?: boolean;
+  /** The host's variables that it needs. */
+  readonly variables?: ReadonlyArray<string>;
+  readonly clouds?: ReadonlyArray<Cloud>;
+  /** The variables that its own settings set. */
+  readonly configured?: Env;
+  /** Keys whose variables may not have a secret's name. */
+  readonly keys?: ReadonlyArray<string>;
+  /** Variables to set. `launcher` is the command that starts the agent, with its arguments. */
+  readonly launch?: (
+    request: Pick<LaunchRequest, "file"> & { readonly launcher: ReadonlyArray<string> },
+  ) => Effect.Effect<Env, OpenError>;
+  /** What `sessionMeta` has to hand over. */
+  readonly session?: Update | undefined;
 }
 
 /** Everything that is particular to one agent. Nothing outside a preset knows an agent by name. */
@@ -81,6 +125,11 @@ export interface Preset {
   /** The host's variables that it gets besides the common ones: credentials and configuration. */
   readonly variables?: RegExp;
   readonly state: ReadonlyArray<StateDirectory>;
+  readonly signIn?: {
+    /** What to do if it cannot sign in, as a clause. */
+    readonly advice: string;
+    readonly find: (user: User) => Effect.Effect<SignIn, InvalidOptionsError>;
+  };
   /** Project settings that it cannot be told to ignore. */
   readonly projectFiles?: ReadonlyArray<string>;
   /** Project files in whose place it cannot bear to find the sandbox's placeholder, which is a directory. */
@@ -97,7 +146,7 @@ export interface Preset {
   readonly asksIn: (mode: string) => boolean;
   readonly launch?: (request: LaunchRequest) => Effect.Effect<Recipe, OpenError, FileSystem>;
   /** The `_meta` of `session/new` and of every restore. */
-  readonly sessionMeta?: (demands: Demands) => Update;
+  readonly sessionMeta?: (demands: Demands, signIn: SignIn) => Update;
   /** It accepts `mcpServers` and does nothing with them. */
   readonly ignoresMcp?: boolean;
   /** It takes model ids that it does not list, and refuses the ones that it does not know. */
@@ -109,6 +158,8 @@ export interface Preset {
   readonly rewrite?: (update: Update) => Update;
   /** As `rewrite`, for a tool call, an update to one, or the call in a permission request. */
   readonly rewriteCall?: (call: Update) => Update;
+  /** Its permission request can overtake the update that starts the call, which alone has the input. */
+  readonly asksBeforeInput?: boolean;
   /** The id of the tool call, from the `_meta` of an MCP request. */
   readonly callIdKey?: string;
   /** Finds that the model call failed, for an agent that then ends the turn as a success. */

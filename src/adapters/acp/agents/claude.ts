@@ -1,15 +1,21 @@
 import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
 import * as Option from "effect/Option";
+import * as Record from "effect/Record";
 import * as Schema from "effect/Schema";
 import * as Stream from "effect/Stream";
+import type { InvalidOptionsError } from "../../../domain/errors.ts";
 import { HOST_SERVER_NAME } from "../../../domain/mcp.ts";
-import type { Env, Preset } from "./Preset.ts";
-import { homeOf, TOKEN_VARIABLE, TOOL_TIMEOUT_MS } from "./shared.ts";
+import { stringAt } from "../json.ts";
+import type { Cloud, Env, Preset, SignIn, User } from "./Preset.ts";
+import { AWS, AZURE, firstSet, GOOGLE, keyIn, namedIn, OWN_LOGIN, withoutCredentials } from "./providers.ts";
+import { homeOf, TOKEN_VARIABLE, TOOL_TIMEOUT_MS, variablesIn } from "./shared.ts";
 
 /** These change the project without a request, even in the mode that asks. */
 const SILENT_WRITERS = ["EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete"];
 const WRITERS = ["Edit", "Write", "NotebookEdit", "Bash", "PowerShell", "Monitor"];
+
+const LOGIN = ".credentials.json";
 
 const decodeCostState = Schema.decodeUnknownOption(
   Schema.fromJsonString(Schema.Struct({ type: Schema.Literal("cost-state"), totalCostUSD: Schema.Finite })),
@@ -40,6 +46,66 @@ const storedCost = Effect.fnUntraced(
   Effect.orElseSucceed(() => undefined),
 );
 
+/** The settings that say how to sign in, and what a gateway calls each model. */
+const SIGN_IN_SETTING =
+  /^(apiKeyHelper|proxyAuthHelper|awsCredentialExport|(aws|gcp)AuthRefresh|forceLogin\w+|model|modelOverrides)$/;
+
+/** Its own variables for the same, and for what a gateway cannot take. */
+const SIGN_IN_VARIABLE = new RegExp(
+  `^CLAUDE_CODE_(${[
+    "USE_(BEDROCK|MANTLE|VERTEX|FOUNDRY|GATEWAY|ANTHROPIC_\\w+)|SKIP_\\w+_AUTH|OAUTH_(TOKEN|REFRESH_TOKEN|SCOPES)",
+    "GATEWAY_TOKEN|\\w+_HELPER_TTL_MS|ENABLE_(PROXY_AUTH_HELPER|GATEWAY_MODEL_DISCOVERY)|PROXY_RESOLVES_HOSTS",
+    "CLIENT_(CERT|KEY|KEY_PASSPHRASE)|CERT_STORE|DISABLE_(EXPERIMENTAL_BETAS|NONESSENTIAL_TRAFFIC)",
+  ].join("|")})$`,
+);
+
+/** These could bring in plugins, servers or other code, or move the private state. */
+const CONFIGURES = /^(CLAUDE|MCP_|BUN_|LD_|DYLD_|XDG_|(NODE_OPTIONS|BASH_ENV|ENV|HOME)$)/;
+
+const CLOUDS: Readonly<Record<string, Cloud>> = {
+  BEDROCK: AWS,
+  MANTLE: AWS,
+  ANTHROPIC_AWS: AWS,
+  VERTEX: GOOGLE,
+  ANTHROPIC_GOOGLE_CLOUD: GOOGLE,
+  FOUNDRY: AZURE,
+};
+
+const findSignIn = Effect.fnUntraced(function* (user: User): Effect.fn.Return<SignIn, InvalidOptionsError> {
+  // A read-only session loads no settings, so to pass over these would be to go round the user's gateway.
+  const all = yield* user.readOnly ? user.readOrFail("settings.json") : user.read("settings.json");
+  const settings = Record.filter(all, (_, name) => SIGN_IN_SETTING.test(name));
+  const configured = variablesIn(all.env);
+  const env = { ...user.env, ...configured };
+  const isOn = (name: string) => /^(1|true|yes|on)$/i.test(env[`CLAUDE_CODE_${name}`] ?? "");
+  const chosen = Object.entries(CLOUDS).filter(([name]) => isOn(`USE_${name}`));
+
+  const key =
+    chosen[0]?.[1].name ??
+    keyIn(firstSet(env, "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")) ??
+    (stringAt(settings, "apiKeyHelper") ? "apiKeyHelper in settings.json" : undefined) ??
+    keyIn(firstSet(env, "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_GATEWAY_TOKEN", "ANTHROPIC_IDENTITY_TOKEN_FILE"));
+  const account = key ? {} : yield* user.read(user.env.CLAUDE_CONFIG_DIR ? ".claude.json" : "../.claude.json");
+  const inFile = (yield* user.has(LOGIN)) || account.primaryApiKey !== undefined;
+  const inKeychain = process.platform === "darwin" && !inFile && account.oauthAccount !== undefined;
+  return {
+    way: key ?? (inFile || inKeychain ? OWN_LOGIN : undefined),
+    byLogin: key === undefined,
+    variables: [...Object.keys(user.env).filter((name) => SIGN_IN_VARIABLE.test(name)), ...namedIn(settings)],
+    // A gateway in front of a cloud has the credentials itself.
+    clouds: chosen.map(([name, cloud]) => (isOn(`SKIP_${name}_AUTH`) ? withoutCredentials(cloud) : cloud)),
+    configured,
+    // The keychain's entry is named after the configuration directory, which the sandbox moves.
+    launch: () =>
+      Effect.succeed<Env>(inKeychain ? { CLAUDE_SECURESTORAGE_CONFIG_DIR: user.env.CLAUDE_CONFIG_DIR ?? "" } : {}),
+    // The adapter puts settings on the CLI's command line, so the variables among them go apart.
+    session: {
+      settings,
+      env: Record.filter(configured, (_, name) => SIGN_IN_VARIABLE.test(name) || !CONFIGURES.test(name)),
+    },
+  };
+});
+
 /** Claude Code, through its ACP adapter. */
 export const claude: Preset = {
   launcher: { command: "claude-agent-acp", args: [], packages: ["@agentclientprotocol/claude-agent-acp@0.101.0"] },
@@ -50,10 +116,11 @@ export const claude: Preset = {
       variable: "CLAUDE_CONFIG_DIR",
       fallback: ".claude",
       settings: ["settings.json", "CLAUDE.md", "agents", "commands", "output-styles", "plugins", "rules", "skills"],
-      login: ".credentials.json",
+      login: LOGIN,
       copy: ".claude.json",
     },
   ],
+  signIn: { advice: "log in with claude, or set ANTHROPIC_API_KEY", find: findSignIn },
   readOnlyUnsandboxed: true,
   askingMode: "default",
   asksIn: (mode) => mode === "default" || mode === "plan",
@@ -74,14 +141,14 @@ export const claude: Preset = {
             ],
           },
     ),
-  sessionMeta: ({ readOnly, projectSettings, tools }) => ({
+  sessionMeta: ({ readOnly, projectSettings, tools }, signIn) => ({
     claudeCode: {
       options: {
         // A suggestion is a paid model request whose answer nobody here reads.
         promptSuggestions: false,
         allowedTools: tools?.names.map((name) => `mcp__${HOST_SERVER_NAME}__${name}`) ?? [],
         ...(readOnly
-          ? { tools: ["Read", "Glob", "Grep"], settingSources: [], strictMcpConfig: true }
+          ? { ...signIn.session, tools: ["Read", "Glob", "Grep"], settingSources: [], strictMcpConfig: true }
           : {
               settingSources: projectSettings ? ["user", "project", "local"] : ["user"],
               // An `ask` rule outranks the user's allow rules.

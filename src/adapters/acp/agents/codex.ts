@@ -3,14 +3,63 @@ import type { InvalidOptionsError } from "../../../domain/errors.ts";
 import { HOST_SERVER_NAME } from "../../../domain/mcp.ts";
 import { kindOfStatus } from "../errors.ts";
 import { at, objectAt, stringAt } from "../json.ts";
-import type { FailureKind, Preset, Recipe } from "./Preset.ts";
-import { notice, parseConfig, TOKEN_VARIABLE, TOOL_TIMEOUT_MS } from "./shared.ts";
+import type { FailureKind, Preset, Recipe, SignIn, User } from "./Preset.ts";
+import { AWS, firstSet, GOOGLE, keyIn, OWN_LOGIN } from "./providers.ts";
+import { notice, parseConfig, TOKEN_VARIABLE, TOOL_TIMEOUT_MS, variablesIn, wrapper } from "./shared.ts";
 
 /** `codexErrorInfo` is a name, or an object whose one field holds the HTTP status. */
 const kindOf = (error: unknown): FailureKind | undefined =>
   at(error, "codexErrorInfo") === "usageLimitExceeded"
     ? "rate_limit"
     : kindOfStatus(at(Object.values(objectAt(error, "codexErrorInfo"))[0], "httpStatusCode"));
+
+const LOGIN = "auth.json";
+const VARIABLES = ["CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE", "MODEL_PROVIDER", "DEFAULT_AUTH_REQUEST"];
+
+/** Has the adapter answer Codex's demand for a login with ACP's `authenticate`, by the key in its environment. */
+const signInByKey =
+  ({ CODEX_PATH = "", OPENAI_BASE_URL }: User["env"], hasAddress: boolean): SignIn["launch"] =>
+  ({ file, launcher }) => {
+    const settings = [
+      // Otherwise Codex stores the key as the user's login, which then outranks every other key.
+      "cli_auth_credentials_store=ephemeral",
+      // Codex ignores this variable, and would send a gateway's key to OpenAI.
+      ...(OPENAI_BASE_URL && !hasAddress ? [`openai_base_url=${OPENAI_BASE_URL}`] : []),
+    ];
+    // The adapter passes no arguments on to Codex, but its `cli` command does.
+    const words = [
+      ...(CODEX_PATH ? [CODEX_PATH] : [...launcher, "cli"]),
+      ...settings.map((each) => `--config=${each}`),
+    ];
+    return Effect.map(wrapper(file, "codex", words, { CODEX_PATH }), (path) => ({
+      CODEX_PATH: path,
+      DEFAULT_AUTH_REQUEST: JSON.stringify({ methodId: "api-key" }),
+    }));
+  };
+
+const findSignIn = Effect.fnUntraced(function* ({ env, has, read, sandboxed }: User): Effect.fn.Return<SignIn> {
+  const stored = yield* read("config.toml");
+  const given = yield* Effect.orElseSucceed(parseConfig(env.CODEX_CONFIG, "CODEX_CONFIG"), () => undefined);
+  const config = { ...stored, ...objectAt(stored, "profiles", stringAt(stored, "profile") ?? ""), ...given };
+  const id = env.MODEL_PROVIDER || stringAt(config, "model_provider") || "openai";
+  const provider = { ...objectAt(stored, "model_providers", id), ...objectAt(given, "model_providers", id) };
+  const keyVariable = stringAt(provider, "env_key");
+  const named = [keyVariable ?? [], Object.values(variablesIn(provider.env_http_headers))].flat();
+  const needs = { variables: [...VARIABLES, ...named], keys: [env[keyVariable ?? ""] ?? []].flat() };
+
+  if (id !== "openai" && provider.requires_openai_auth !== true) {
+    const clouds = id.startsWith("amazon-bedrock") ? [AWS] : id === "gcp" ? [GOOGLE] : [];
+    const keyless = clouds[0]?.name ?? `the provider ${id} in config.toml`;
+    return { ...needs, clouds, way: keyVariable === undefined ? keyless : keyIn(firstSet(env, keyVariable)) };
+  }
+  const other = keyIn(firstSet(env, "CODEX_ACCESS_TOKEN", "DEFAULT_AUTH_REQUEST"));
+  if (other !== undefined) return { ...needs, way: other };
+  // The keyring's entry is named after CODEX_HOME, which the sandbox moves.
+  const inKeyring = !sandboxed && /^(keyring|auto)$/.test(stringAt(config, "cli_auth_credentials_store") ?? "");
+  if (inKeyring || (yield* has(LOGIN))) return { ...needs, way: OWN_LOGIN, byLogin: true };
+  const way = keyIn(firstSet(env, "CODEX_API_KEY", "OPENAI_API_KEY"));
+  return way === undefined ? needs : { ...needs, way, launch: signInByKey(env, "openai_base_url" in config) };
+});
 
 /** Codex, through its ACP adapter. */
 export const codex: Preset = {
@@ -22,9 +71,13 @@ export const codex: Preset = {
       variable: "CODEX_HOME",
       fallback: ".codex",
       settings: ["config.toml", "AGENTS.md", "AGENTS.override.md", "prompts"],
-      login: "auth.json",
+      login: LOGIN,
     },
   ],
+  signIn: {
+    advice: "run codex login, or set OPENAI_API_KEY or the env_key of the provider in config.toml",
+    find: findSignIn,
+  },
   // The adapter marks the workdir as trusted, whatever the user's configuration says.
   projectFiles: [".codex"],
   // An allow rule of the user's lifts a command out of Codex's own sandbox.
@@ -56,6 +109,8 @@ export const codex: Preset = {
     return /^(Config w|W)arning:/.test(text) ? notice("warning", text.trim()) : update;
   },
   rewriteCall: (call) => {
+    // The request for an MCP call says nothing but that it is a command, which it is not.
+    if (at(call, "_meta", "is_mcp_tool_approval") === true) return { ...call, kind: "other" };
     const [server, tool] = [stringAt(call, "rawInput", "server"), stringAt(call, "rawInput", "tool")];
     return at(call, "_meta", "is_mcp_tool_call") === true && server !== undefined && tool !== undefined
       ? { ...call, name: `mcp__${server}__${tool}`, kind: "other", rawInput: at(call, "rawInput", "arguments") }

@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect";
 import { HOST_SERVER_NAME } from "../../../domain/mcp.ts";
-import { at, objectAt } from "../json.ts";
-import type { Preset } from "./Preset.ts";
-import { parseConfig, TOOL_TIMEOUT_MS } from "./shared.ts";
+import { at, objectAt, stringAt } from "../json.ts";
+import type { Preset, SignIn, StateDirectory, User } from "./Preset.ts";
+import { anyProvider, firstSet, keyIn, namedIn, OWN_LOGIN } from "./providers.ts";
+import { parseConfig, TOOL_TIMEOUT_MS, withRefreshedTokens } from "./shared.ts";
 
 /** Our own opencode agent, which opencode offers as a mode. */
 const MODE = "turnwise";
@@ -10,6 +11,46 @@ const MODE = "turnwise";
 const CONFIG_FILES = ["opencode.json", "opencode.jsonc"];
 
 const allow = (tools: ReadonlyArray<string>) => Object.fromEntries(tools.map((tool) => [tool, "allow"]));
+
+const LOGIN = "auth.json";
+const DATA: StateDirectory = {
+  variable: "XDG_DATA_HOME",
+  fallback: ".local/share",
+  name: "opencode",
+  login: LOGIN,
+  // An entry in it can name remote configuration for every later run.
+  refreshed: withRefreshedTokens,
+};
+
+const findSignIn = Effect.fnUntraced(function* ({ env, model, read }: User): Effect.fn.Return<SignIn> {
+  const inDirectory = env.OPENCODE_CONFIG_DIR ? CONFIG_FILES.map((name) => `${env.OPENCODE_CONFIG_DIR}/${name}`) : [];
+  const files = ["config.json", ...CONFIG_FILES, env.OPENCODE_CONFIG || [], ...inDirectory].flat();
+  const configs = [
+    ...(yield* Effect.forEach(files, (name) => read(name))),
+    yield* Effect.orElseSucceed(parseConfig(env.OPENCODE_CONFIG_CONTENT, "OPENCODE_CONFIG_CONTENT"), () => undefined),
+  ];
+  const providers = configs.flatMap((config) => Object.entries(objectAt(config, "provider")));
+  const logins = Object.keys(yield* read(LOGIN, DATA));
+  const isSelfContained = ([, provider]: [string, unknown]) =>
+    /^[^{]|^\{file:/.test(stringAt(provider, "options", "apiKey") ?? stringAt(provider, "options", "baseURL") ?? "");
+  const selfContained = providers.find(isSelfContained)?.[0];
+  return anyProvider(env, {
+    chosen: [
+      model,
+      ...logins,
+      ...providers.map(([id]) => id),
+      ...configs.flatMap((config) => [config?.model, config?.small_model, config?.enabled_providers].flat()),
+    ],
+    named: [
+      ...namedIn(providers, /\{env:(\w+)\}/g),
+      ...providers.flatMap(([, provider]) => [at(provider, "env") ?? []].flat().map(String)),
+    ],
+    otherwise: "no key, so a free model that its vendor hosts",
+    stored:
+      keyIn(firstSet(env, "OPENCODE_AUTH_CONTENT")) ??
+      (logins.length > 0 ? OWN_LOGIN : selfContained && `the provider ${selfContained} in its settings`),
+  });
+});
 
 /** opencode. */
 export const opencode: Preset = {
@@ -37,10 +78,10 @@ export const opencode: Preset = {
         "tools",
       ],
     },
-    // The login stays read-only: an entry in it can name remote configuration for every later run.
-    { variable: "XDG_DATA_HOME", fallback: ".local/share", name: "opencode", settings: ["auth.json"] },
+    DATA,
     { variable: "XDG_STATE_HOME", fallback: ".local/state", name: "opencode" },
   ],
+  signIn: { advice: "run opencode auth login, or set a provider's key", find: findSignIn },
   // It runs a project's plugins even under OPENCODE_DISABLE_PROJECT_CONFIG.
   projectFiles: [".opencode", ...CONFIG_FILES],
   chokesOnPlaceholders: CONFIG_FILES,
@@ -85,6 +126,7 @@ export const opencode: Preset = {
   }),
   // A call's first title is the tool's name.
   rewriteCall: (call) => (call.sessionUpdate === "tool_call" ? { name: call.title, ...call } : call),
+  asksBeforeInput: true,
   classify: ({ message, data }) =>
     message.endsWith("OpenCode service failure") && at(data, "service") === "session" ? "not_found" : undefined,
   denialEndsTurn: true,

@@ -2,11 +2,11 @@ import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import * as Schema from "effect/Schema";
 import type { ToolKind } from "../../../domain/events.ts";
-import { shellWord } from "../../../domain/processes.ts";
 import { kindOfStatus } from "../errors.ts";
-import { at, stringAt } from "../json.ts";
-import type { Preset, Update } from "./Preset.ts";
-import { homeOf, notice } from "./shared.ts";
+import { at, objectAt, stringAt } from "../json.ts";
+import type { Preset, SignIn, Update, User } from "./Preset.ts";
+import { anyProvider, firstSet, keyIn, namedIn, OWN_LOGIN } from "./providers.ts";
+import { homeOf, notice, withRefreshedTokens, wrapper } from "./shared.ts";
 
 const READERS = ["read", "grep", "find", "ls"];
 const KINDS: Readonly<Record<string, ToolKind>> = {
@@ -30,6 +30,7 @@ const EXTENSION = `export default function (pi) {
     if (message.role !== "assistant") return;
     const error = message.stopReason === "error" ? (message.errorMessage ?? "The model call failed.") : undefined;
     ui.notify("${TAG}" + JSON.stringify({ usage: message.usage, error }), "info");
+    if (message.stopReason === "length") ui.notify("The model's reply was cut off at its output limit.", "warning");
   });
 }
 `;
@@ -50,6 +51,22 @@ const rewrite = (update: Update): Update => {
     : notice(level, text);
 };
 
+const LOGIN = "auth.json";
+
+const findSignIn = Effect.fnUntraced(function* ({ env, model, read }: User): Effect.fn.Return<SignIn> {
+  const { defaultProvider } = yield* read("settings.json");
+  const providers = objectAt(yield* read("models.json"), "providers");
+  const logins = yield* read(LOGIN);
+  const withKey = Object.keys(providers).find((id) => /^[^$]/.test(stringAt(providers, id, "apiKey") ?? ""));
+  return anyProvider(env, {
+    chosen: [model, defaultProvider, ...Object.keys(providers), ...Object.keys(logins)],
+    named: namedIn([providers, logins]),
+    stored:
+      (Object.keys(logins).length > 0 ? OWN_LOGIN : withKey && `the provider ${withKey} in models.json`) ??
+      keyIn(firstSet(env, "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_OAUTH_TOKEN", "AZURE_OPENAI_API_KEY")),
+  });
+});
+
 /** pi, through the `pi-acp` adapter. */
 export const pi: Preset = {
   launcher: {
@@ -64,9 +81,9 @@ export const pi: Preset = {
     {
       variable: "PI_CODING_AGENT_DIR",
       fallback: ".pi/agent",
-      // pi locks its login beside the real file, so a link will not do. A key in it can be a command to execute.
-      login: "auth.json",
-      loginReadOnly: true,
+      login: LOGIN,
+      // A key in it can be a command to execute.
+      refreshed: withRefreshedTokens,
       settings: [
         "settings.json",
         "models.json",
@@ -81,6 +98,7 @@ export const pi: Preset = {
     // The adapter keeps its index of sessions below the home directory, and nowhere else.
     { variable: "HOME", fallback: "", name: ".pi" },
   ],
+  signIn: { advice: "run /login in pi, or set a provider's key", find: findSignIn },
   readOnlyUnsandboxed: true,
   // Its modes are thinking levels.
   asksIn: () => true,
@@ -93,11 +111,8 @@ export const pi: Preset = {
       projectSettings ? "--approve" : "--no-approve",
       ...(readOnly ? ["--tools", READERS.join(","), "--no-extensions", "--no-mcp"] : []),
     ];
-    const wrapper =
-      process.platform === "win32"
-        ? file("pi.cmd", `@${words.map((word) => `"${word}"`).join(" ")} %*\r\n`)
-        : file("pi", `#!/bin/sh\nHOME=${shellWord(homeOf(env) ?? "")} exec ${words.map(shellWord).join(" ")} "$@"\n`);
-    return { env: { PI_ACP_PI_COMMAND: yield* wrapper, PI_SKIP_VERSION_CHECK: "1" } };
+    const command = yield* wrapper(file, "pi", words, { HOME: homeOf(env) ?? "" });
+    return { env: { PI_ACP_PI_COMMAND: command, PI_SKIP_VERSION_CHECK: "1" } };
   }),
   ignoresMcp: true,
   rewrite,

@@ -3,8 +3,9 @@ import { FileSystem } from "effect/FileSystem";
 import { HOST_SERVER_NAME } from "../../../domain/mcp.ts";
 import { kindOfStatus } from "../errors.ts";
 import { at, objectAt, stringAt } from "../json.ts";
-import type { Preset } from "./Preset.ts";
-import { parseConfig } from "./shared.ts";
+import type { Env, Preset, SignIn, User } from "./Preset.ts";
+import { firstSet, GOOGLE, keyIn, namedIn, OWN_LOGIN } from "./providers.ts";
+import { parseConfig, variablesIn } from "./shared.ts";
 
 const READERS = ["read_file", "glob", "grep_search", "list_directory"];
 const WRITERS = ["write_file", "edit", "notebook_edit", "run_shell_command", "monitor"];
@@ -16,6 +17,67 @@ const SYSTEM_SETTINGS: Readonly<Record<string, string>> = {
   win32: "C:\\ProgramData\\qwen-code\\settings.json",
 };
 
+const LOGIN = "oauth_creds.json";
+
+/** Without settings, it takes the first protocol for which all of these are set. */
+const PROTOCOLS = [
+  { type: "openai", key: "OPENAI_API_KEY", model: "OPENAI_MODEL", url: "OPENAI_BASE_URL" },
+  { type: "gemini", key: "GEMINI_API_KEY", model: "GEMINI_MODEL" },
+  { type: "vertex-ai", key: "GOOGLE_API_KEY", model: "GOOGLE_MODEL" },
+  { type: "vertex-ai", key: "GOOGLE_CLOUD_PROJECT", model: "GOOGLE_MODEL" },
+  { type: "anthropic", key: "ANTHROPIC_API_KEY", model: "ANTHROPIC_MODEL", url: "ANTHROPIC_BASE_URL" },
+];
+
+/** Its manual pairs these keys with an `OPENAI_BASE_URL`, but it reads them only if its settings name them. */
+const PLAN_KEYS: ReadonlyArray<readonly [address: string, variable: string]> = [
+  ["token-plan.", "BAILIAN_TOKEN_PLAN_API_KEY"],
+  ["coding.dashscope.", "BAILIAN_CODING_PLAN_API_KEY"],
+  ["coding-intl.dashscope.", "BAILIAN_CODING_PLAN_API_KEY"],
+  ["dashscope", "DASHSCOPE_API_KEY"],
+  ["openrouter.ai", "OPENROUTER_API_KEY"],
+  ["requesty.ai", "REQUESTY_API_KEY"],
+];
+
+const findSignIn = Effect.fnUntraced(function* (user: User): Effect.fn.Return<SignIn> {
+  const settings = yield* user.read("settings.json");
+  const configured = { ...variablesIn(settings.env), ...variablesIn(yield* user.read(".env")) };
+  const given = { ...configured, ...user.env };
+  const { modelProviders, security } = settings;
+  const keys = namedIn(modelProviders, /"envKey":"(\w+)"/g);
+  const selected = stringAt(security, "auth", "selectedType");
+
+  const plan = given.OPENAI_API_KEY
+    ? undefined
+    : PLAN_KEYS.find(([address, variable]) => given.OPENAI_BASE_URL?.includes(address) && given[variable])?.[1];
+  const supplied: Record<string, string> = plan === undefined ? {} : { OPENAI_API_KEY: given[plan] ?? "" };
+  const env: Env = { ...given, ...supplied, OPENAI_MODEL: given.OPENAI_MODEL || given.QWEN_MODEL || "" };
+  const usable = PROTOCOLS.filter(({ key, url = key }) => env[key] && env[url]);
+  const complete = usable.find(({ model }) => env[model]);
+  // The session's own model will do for the name that it wants. A project's id alone is no sign of a wish for Vertex AI.
+  const completed = selected || complete ? undefined : usable.find(({ key }) => key.endsWith("_KEY"));
+  if (completed && user.model) supplied[completed.model] = user.model;
+  const type = selected ?? (complete ?? (user.model ? completed : undefined))?.type;
+
+  const own = PROTOCOLS.filter((protocol) => type?.startsWith(protocol.type));
+  const key = firstSet(env, ...keys, ...own.map((protocol) => protocol.key));
+  const byCloud = key === "GOOGLE_CLOUD_PROJECT";
+  const byLogin = type === "qwen-oauth";
+  const stored = (byLogin ? yield* user.has(LOGIN) : at(security, "auth", "apiKey")) ? OWN_LOGIN : undefined;
+  return {
+    way: type && (byCloud ? GOOGLE.name : (keyIn(key === "OPENAI_API_KEY" ? (plan ?? key) : key) ?? stored)),
+    byLogin,
+    variables: [
+      ...keys,
+      ...namedIn([modelProviders, security]),
+      ...own.flatMap(({ key, model, url = key }) => [key, model, url]),
+    ],
+    clouds: byCloud ? [GOOGLE] : [],
+    configured,
+    keys: [...keys, "OPENAI_API_KEY"].flatMap((name) => env[name] ?? []),
+    launch: () => Effect.succeed(supplied),
+  };
+});
+
 /** Qwen Code. */
 export const qwen: Preset = {
   launcher: { command: "qwen", args: ["--acp"], packages: ["@qwen-code/qwen-code@0.24.4"] },
@@ -26,9 +88,14 @@ export const qwen: Preset = {
       variable: "QWEN_HOME",
       fallback: ".qwen",
       settings: ["settings.json", "QWEN.md", ".env", "agents", "commands", "skills"],
-      login: "oauth_creds.json",
+      login: LOGIN,
     },
   ],
+  signIn: {
+    advice:
+      "run /auth in qwen, or set all of OPENAI_API_KEY, OPENAI_BASE_URL and a model (OPENAI_MODEL or the session's)",
+    find: findSignIn,
+  },
   projectFiles: [".qwen"],
   readOnlyUnsandboxed: true,
   askingMode: "default",
@@ -64,7 +131,12 @@ export const qwen: Preset = {
       },
     };
   }),
-  rewriteCall: (call) => ({ name: at(call, "_meta", "toolName"), ...call }),
+  rewriteCall: (call) => {
+    const [name, title] = [stringAt(call, "_meta", "toolName"), stringAt(call, "title")];
+    // The request for an MCP call has only the input for a title.
+    const nameless = name?.startsWith("mcp__") === true && title?.startsWith("{") === true;
+    return { name, ...call, ...(nameless && { title: `${name} ${title}` }) };
+  },
   // The details start with the provider's HTTP status.
   classify: ({ data }) => kindOfStatus(Number.parseInt(stringAt(data, "details") ?? "")),
   denialEndsTurn: true,

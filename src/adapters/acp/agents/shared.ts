@@ -1,7 +1,9 @@
 import * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
 import { InvalidOptionsError } from "../../../domain/errors.ts";
-import type { Env, Update } from "./Preset.ts";
+import { shellWord } from "../../../domain/processes.ts";
+import { at, defined, objectAt, stringAt } from "../json.ts";
+import type { Env, LaunchRequest, Update } from "./Preset.ts";
 
 /** Carries the tool server's token, for agents that would otherwise put it on a command line. */
 export const TOKEN_VARIABLE = "TURNWISE_MCP_TOKEN";
@@ -18,6 +20,36 @@ export const parseConfig = (json: string | undefined, source: string): Effect.Ef
     Schema.decodeUnknownEffect(Schema.fromJsonString(Schema.JsonObject))(json?.trim() || "{}"),
     () =>
       new InvalidOptionsError({ message: `${source} must hold a JSON object, without comments: turnwise adds to it.` }),
+  );
+
+/** The variables that a part of an agent's settings sets. */
+export const variablesIn = (settings: unknown): Env =>
+  Object.fromEntries(Object.entries(objectAt(settings)).map(([name, value]) => [name, String(value)]));
+
+/** Writes a program that runs `words` with its own arguments after them, and with `env` set. */
+export const wrapper = (file: LaunchRequest["file"], name: string, words: ReadonlyArray<string>, env: Env) => {
+  const variables = Object.entries(env);
+  if (process.platform === "win32") {
+    const lines = variables.map(([variable, value]) => `@set "${variable}=${value}"\r\n`);
+    return file(`${name}.cmd`, `${lines.join("")}@${words.map((word) => `"${word}"`).join(" ")} %*\r\n`);
+  }
+  const assignments = variables.map(([variable, value]) => `${variable}=${shellWord(value)} `);
+  return file(name, `#!/bin/sh\n${assignments.join("")}exec ${words.map(shellWord).join(" ")} "$@"\n`);
+};
+
+/** The user's logins by provider, as pi and opencode keep them, with the tokens that the agent has refreshed. */
+export const withRefreshedTokens = (users: Update, agents: Update): Update =>
+  Object.fromEntries(
+    Object.entries(users).map(([provider, login]) => {
+      if (at(login, "type") !== "oauth") return [provider, login];
+      const { access, refresh, expires } = objectAt(agents, provider);
+      const tokens = {
+        access: stringAt(access),
+        refresh: stringAt(refresh),
+        expires: Number.isFinite(expires) ? expires : undefined,
+      };
+      return [provider, { ...objectAt(login), ...defined(tokens) }];
+    }),
   );
 
 /** An update that becomes a `notice` event. */

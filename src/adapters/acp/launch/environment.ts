@@ -23,12 +23,14 @@ const select = (env: Readonly<Record<string, string | undefined>>, keep: (name: 
     Object.entries(env).filter((entry): entry is [string, string] => entry[1] !== undefined && keep(entry[0])),
   );
 
-/** The agent's environment: the allowlist of the host's, then the agent's `env`, then the backend's. */
+/** The agent's environment: the allowlist of the host's and what `also` picks, then the agent's `env`, then the backend's. */
 export const agentEnvironment = (
   { agent, options, preset }: Pick<Setup, "agent" | "options" | "preset">,
   host: Env,
+  also: (name: string) => boolean = () => false,
 ): Env => {
-  const allowed = (name: string) => options.inheritEnv || COMMON.test(name) || (preset.variables?.test(name) ?? false);
+  const allowed = (name: string) =>
+    options.inheritEnv || COMMON.test(name) || also(name) || (preset.variables?.test(name) ?? false);
   const given = { ...agent.env, ...options.env };
   // Windows would otherwise get both its own `Path` and the given `PATH`.
   const replaced = new Set(process.platform === "win32" ? Object.keys(given).map((name) => name.toUpperCase()) : []);

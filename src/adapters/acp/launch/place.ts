@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
+import * as Record from "effect/Record";
 import * as Scope from "effect/Scope";
 import { BackendUnavailableError } from "../../../domain/errors.ts";
 import type { McpServer } from "../../../domain/mcp.ts";
@@ -10,15 +11,17 @@ import type { OpenError } from "../../../ports/AgentBackend.ts";
 import { AgentRuntime, type Command } from "../../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../../ports/Sandbox.ts";
 import { Workspace } from "../../../ports/Workspace.ts";
-import type { Demands, Env } from "../agents/Preset.ts";
+import type { Demands, Env, SignIn } from "../agents/Preset.ts";
 import { homeOf } from "../agents/shared.ts";
 import { unsupported } from "../errors.ts";
 import { INITIALIZE_TIMEOUT_MS } from "../handshake.ts";
 import { type Link, makeDiagnostics, processLink, transportLink } from "../link.ts";
+import { wantedSettings } from "../settings.ts";
 import type { AcpServices, Setup } from "../setup.ts";
 import { agentEnvironment, secretsOf } from "./environment.ts";
 import { install, rootsOf } from "./installation.ts";
 import { findProjectFiles } from "./project.ts";
+import { findSignIn, signInFiles, signInSecrets, storesOf, takesVariable } from "./signIn.ts";
 import { makeStandIns } from "./standIns.ts";
 import { openState, stateRoot, type StateView, userDirectory } from "./state.ts";
 
@@ -28,6 +31,8 @@ export interface Launched {
   /** The environment of a local process. */
   readonly env?: Env;
   readonly toolServers?: ReadonlyArray<McpServer> | undefined;
+  /** Makes sure that the agent has the user's latest login. */
+  readonly refreshLogin?: Effect.Effect<void>;
 }
 
 /** Where a session's agent runs: in the sandbox, on the bare host, or behind a transport. */
@@ -35,7 +40,9 @@ export interface Place {
   readonly sandboxed: boolean;
   /** What the session may touch. The agent's own process may also touch its installation and its state. */
   readonly policy: AccessPolicy;
+  /** The environment of the session, without what only signing in needs. */
   readonly env: Env;
+  readonly signIn: SignIn;
   readonly launch: (demands: Demands) => Effect.Effect<Launched, OpenError, AcpServices | Scope.Scope>;
   /** Notes where the agent keeps one of its sessions. */
   readonly remember: (agentSessionId: string) => Effect.Effect<void, OpenError>;
@@ -78,10 +85,12 @@ export const findPlace = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Place, OpenError, AcpServices | Scope.Scope> {
   const { agent, context, options, preset } = setup;
   const paths = yield* Path;
-  const env = agentEnvironment(setup, yield* (yield* AgentRuntime).env);
+  const host = yield* (yield* AgentRuntime).env;
+  const env = agentEnvironment(setup, host);
   for (const secret of secretsOf(env, options)) context.addSecret(secret);
 
-  const policy = yield* (yield* Workspace).policy({
+  const workspace = yield* Workspace;
+  const request = {
     profile: context.profile,
     workdir: context.workdir,
     sandbox: options.sandbox,
@@ -91,7 +100,8 @@ export const findPlace = Effect.fnUntraced(function* (
       .filter(({ fallback, name }) => fallback || name)
       .map((directory) => userDirectory(paths, directory, env)),
     home: homeOf(env),
-  });
+  };
+  const policy = yield* workspace.policy(request);
   const sandboxed = yield* isSandboxed(setup, policy);
   const { transport } = agent;
   if (isReadOnly(context.profile) && !sandboxed && (transport !== undefined || !preset.readOnlyUnsandboxed)) {
@@ -122,8 +132,17 @@ export const findPlace = Effect.fnUntraced(function* (
         Effect.timeoutOrElse({ duration, orElse: () => Effect.fail(late()) }),
         Effect.map((link) => ({ link })),
       );
-    return { sandboxed, policy, env, launch, remember: () => Effect.void };
+    return { sandboxed, policy, env, signIn: {}, launch, remember: () => Effect.void };
   }
+
+  const { model } = wantedSettings(setup);
+  const signIn = yield* findSignIn(setup, host, { model, readOnly: isReadOnly(context.profile), sandboxed });
+  const signInEnv = agentEnvironment(setup, host, takesVariable(signIn));
+  for (const secret of signInSecrets(signIn, signInEnv)) context.addSecret(secret);
+  // A cloud's store is opened to the agent alone, and not if the session itself names it as hidden.
+  const stores = sandboxed ? storesOf(signIn, signInEnv) : [];
+  const opened = { ...options.sandbox, readable: [...(options.sandbox?.readable ?? []), ...stores] };
+  const { hidden } = stores.length === 0 ? policy : yield* workspace.policy({ ...request, sandbox: opened });
 
   const installation = yield* install(setup, env);
   const state = sandboxed ? yield* openState(setup, env) : undefined;
@@ -138,32 +157,49 @@ export const findPlace = Effect.fnUntraced(function* (
     }
     const { file, written } = yield* makeRecipeFiles;
     const recipe = (yield* preset.launch?.({ ...demands, env, file }) ?? Effect.undefined) ?? {};
+    const launcher = [installation.command, ...installation.args];
+    const supplied = yield* signIn.launch?.({ file, launcher }) ?? Effect.undefined;
     for (const secret of secretsOf(recipe.env ?? {}, options)) context.addSecret(secret);
     const view = state && (yield* state.prepare);
     const command: Command = {
       command: installation.command,
       args: [...installation.args, ...(recipe.args ?? [])],
       cwd: context.workdir,
-      env: { ...installation.env, ...recipe.env, ...view?.env },
+      env: {
+        ...Record.filter(signInEnv, (_, name) => !(name in env)),
+        ...installation.env,
+        ...supplied,
+        ...recipe.env,
+        ...view?.env,
+      },
     };
-    const confine = Effect.fnUntraced(function* ({ readable, writable, mounts }: StateView) {
+    const confine = Effect.fnUntraced(function* ({ readable, writable }: StateView) {
+      const credentials = yield* signInFiles(signIn, signInEnv, { ...policy, hidden });
       const own = {
         ...policy,
         nested: preset.nestsSandbox,
-        readable: [...policy.readable, ...(yield* rootsOf(setup, installation)), ...readable, ...written],
+        signsIn: signIn.byLogin,
+        readable: [
+          ...policy.readable,
+          ...(yield* rootsOf(setup, installation)),
+          ...readable,
+          ...written,
+          ...credentials,
+        ],
         writable: [...policy.writable, ...writable],
-        // The agent's own login is among the secret stores that are hidden from everyone else.
-        hidden: [...policy.hidden.filter((path) => !readable.includes(path)), ...masked],
+        // The agent's own `.env` is among the secret stores that are hidden from everyone else.
+        hidden: [...hidden.filter((path) => !readable.includes(path)), ...masked],
       };
       const standIns = yield* Effect.mapError(makeStandIns(setup, demands, env), unwritable);
-      return yield* (yield* Sandbox).wrap(command, own, [...mounts, ...standIns]);
+      return yield* (yield* Sandbox).wrap(command, own, standIns);
     });
     const link = yield* processLink(
       view ? yield* confine(view) : command,
       makeDiagnostics(context.scrub),
       options.onProcess,
     );
-    return { link, env: command.env, toolServers: recipe.toolServers };
+    const refreshLogin = Effect.all(view?.logins ?? [], { discard: true });
+    return { link, env: command.env, toolServers: recipe.toolServers, refreshLogin };
   });
-  return { sandboxed, policy, env, launch, remember: state?.remember ?? (() => Effect.void) };
+  return { sandboxed, policy, env, signIn, launch, remember: state?.remember ?? (() => Effect.void) };
 });

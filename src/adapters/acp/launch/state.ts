@@ -8,18 +8,20 @@ import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
 import type { PlatformError } from "effect/PlatformError";
+import type * as Scope from "effect/Scope";
 import { BackendUnavailableError } from "../../../domain/errors.ts";
-import type { Mount } from "../../../ports/Sandbox.ts";
 import type { Env, StateDirectory } from "../agents/Preset.ts";
 import { homeOf } from "../agents/shared.ts";
 import type { Setup } from "../setup.ts";
+import { shareLogin } from "./login.ts";
 
 /** What a launch needs in order to use the private state. */
 export interface StateView {
   readonly env: Env;
   readonly writable: ReadonlyArray<string>;
   readonly readable: ReadonlyArray<string>;
-  readonly mounts: ReadonlyArray<Mount>;
+  /** Each brings a login up to date. */
+  readonly logins: ReadonlyArray<Effect.Effect<void>>;
 }
 
 /** Tools that the agent runs need somewhere to cache, and the user's home is read-only. */
@@ -83,12 +85,12 @@ export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
   });
 
   /** Lays the user's settings and login into the directory, in place of whatever an earlier process left there. */
-  const prepare: Effect.Effect<StateView, BackendUnavailableError> = Effect.gen(function* () {
+  const prepare: Effect.Effect<StateView, BackendUnavailableError, Scope.Scope> = Effect.gen(function* () {
     const view = {
       env: {} as Record<string, string>,
       writable: [] as string[],
       readable: [] as string[],
-      mounts: [] as Mount[],
+      logins: [] as Effect.Effect<void>[],
     };
     for (const directory of [...preset.state, ...CACHES]) {
       const base = paths.join(own, directory.variable.toLowerCase());
@@ -105,8 +107,7 @@ export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
         lay: (from: string, to: string) => Effect.Effect<unknown, PlatformError>,
       ) {
         const [from, to] = [yield* real(source), paths.join(inner, name)];
-        // An agent that logs in inside the sandbox keeps that login, unless the user has one.
-        if (from !== undefined || name !== directory.login) yield* fs.remove(to, { recursive: true, force: true });
+        yield* fs.remove(to, { recursive: true, force: true });
         if (from !== undefined) yield* lay(from, to);
       });
       for (const name of directory.settings ?? []) {
@@ -115,11 +116,10 @@ export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
           return fs.symlink(from, to);
         });
       }
-      if (directory.login !== undefined) {
-        yield* replace(directory.login, paths.join(users, directory.login), (source, target) => {
-          view.mounts.push({ source, target, writable: !directory.loginReadOnly });
-          return fs.writeFileString(target, "", { flag: "wx", mode: 0o600 });
-        });
+      const { login, refreshed } = directory;
+      if (login !== undefined) {
+        const files = { users: paths.join(users, login), copy: paths.join(inner, login), agreed: `${base}.login` };
+        view.logins.push(yield* shareLogin({ ...files, refreshed }));
       }
       if (directory.copy !== undefined) {
         const parent = env[directory.variable] ? users : paths.dirname(users);
