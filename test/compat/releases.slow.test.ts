@@ -48,7 +48,12 @@ describe.each(readdirSync(RELEASES))("release %s", (version) => {
 
   describe.each(programsOf(frozen))("%s", (program) => {
     const postgres = program === "postgres" ? usePostgres() : undefined;
-    const run = async () => observe(copy(), program, { CHROMIUM, POSTGRES_URL: await postgres?.database() });
+    const run = async () =>
+      observe(copy(), program, {
+        CHROMIUM,
+        POSTGRES_URL: await postgres?.database(),
+        NODE_COMPILE_CACHE: join(today, ".cache"),
+      });
     let running: ReturnType<typeof run> | undefined;
 
     it.for(Object.entries(readJson(frozen, "seen", `${program}.json`)))("%s", async ([name, then], context) => {
