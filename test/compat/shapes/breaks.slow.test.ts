@@ -22,6 +22,7 @@ const CHANGES: Array<[use: (type: string) => string, was: string, is: string, fo
   [takes, "ReadonlyArray<string>", "Array<string>", "push: is now required"],
   [takes, "string", "string, more?: number"],
   [takes, "string", "string, more: number", "1: is now required"],
+  [takes, "{ a: string; b: string } | Date", "{ a: number; b: string; c?: 1 } | Date", "a: lost the case string"],
   [gives, "{ a?: string }", "{ a: string; b(): void }"],
   [gives, "{ a: string; b?: string }", "{ a: string }", "b: was removed"],
   [gives, "{ a: string }", "{ a?: string }", "a: may now be missing"],

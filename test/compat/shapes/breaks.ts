@@ -20,7 +20,10 @@ function reader({ nodes }: Surface) {
   /** What tells a case from its siblings: a literal, or an object's member that has one value. */
   const tags = (shape: Shape) => [shape, ...Object.values(structure(shape)?.has ?? {})].filter(isLiteral);
   const tag = (shape: Shape) => tags(shape)[0];
-  const name = (shape: Shape) => tag(shape) ?? structure(shape)?.is ?? (structure(shape) ? "an object" : shape);
+  function name(shape: Shape) {
+    const { is, has } = structure(shape) ?? {};
+    return tag(shape) ?? is ?? (has ? ("<call>" in has ? "a function" : "an object") : shape);
+  }
   return { choice, structure, cases, tags, tag, name };
 }
 
@@ -80,7 +83,7 @@ export function breaks(released: Surface, today: Surface): Array<string> {
     for (const one of before) {
       const tag = old.tag(one);
       const where = tag && before.length > 1 ? `${at}[${tag}]` : at;
-      const alike = after.filter((other) => (tag ? now.tags(other).includes(tag) : !now.tag(other)));
+      const alike = after.filter((other) => (tag ? now.tags(other).includes(tag) : now.name(other) === old.name(one)));
       const fits = (alike.length > 0 ? alike : after.filter((other) => !tag || !now.tag(other)))
         .flatMap((other) => [pair(one, other, flow, where)].flatMap((found) => (found ? [{ other, found }] : [])))
         .sort((a, b) => a.found.length - b.found.length);
