@@ -23,8 +23,6 @@ const parse = (config: string): ReadonlyArray<Line> => {
   });
 };
 
-const settingsOf = (lines: ReadonlyArray<Line>) => lines.filter(({ name }) => name !== undefined);
-const spell = ({ name, value }: Line) => `${name}=${value}`;
 const isLayout = ({ text }: Line) => text === "" || HEADER.test(text);
 
 /** These settings as text, each run of them under its header. */
@@ -42,18 +40,21 @@ const upstreamAmong = (settings: ReadonlyArray<Line>) => {
 };
 
 /** What may stay in a new repository. None of it names a program, or a place on this machine that could have hooks. */
-const INERT = new RegExp(
-  `^(${[
-    String.raw`core\.(repositoryformatversion|filemode|logallrefupdates|ignorecase|symlinks|autocrlf)=\w+`,
-    String.raw`(core\.bare|commit\.gpgsign)=false|extensions\.(objectformat|refstorage)=\w+|user\.(name|email)=.*`,
-    String.raw`remote\.[\w-]+\.(fetch=\+?refs/\S+:refs/remotes/\S+|url=((https?|ssh)://\w|\w+@\w[\w.-]*:)\S+)`,
-  ].join("|")})$`,
-);
+const INERT: ReadonlyArray<readonly [name: RegExp, value: RegExp]> = [
+  [/^core\.(repositoryformatversion|filemode|logallrefupdates|ignorecase|symlinks|autocrlf)$/, /^\w+$/],
+  [/^extensions\.(objectformat|refstorage)$/, /^\w+$/],
+  [/^(core\.bare|commit\.gpgsign)$/, /^false$/],
+  [/^user\.(name|email)$/, /^/],
+  [/^remote\.[\w-]+\.url$/, /^((https?|ssh):\/\/\w|\w+@\w[\w.-]*:)\S+$/],
+  [/^remote\.[\w-]+\.fetch$/, /^\+?refs\/[^\s:]+:refs\/remotes\/\S+$/],
+];
 
 /** A new repository's configuration without what could make git run a program, or `undefined` if it has none of that. */
 export const disarm = (config: string): string | undefined => {
   const lines = parse(config).filter((line) => !isLayout(line));
-  const inert = new Set(settingsOf(lines).filter((line) => INERT.test(spell(line))));
+  const inert = new Set(
+    lines.filter(({ name = "", value = "" }) => INERT.some(([key, values]) => key.test(name) && values.test(value))),
+  );
   const isUpstream = upstreamAmong([...inert]);
   const kept = lines.filter((line) => inert.has(line) || isUpstream(line));
   return kept.length === lines.length ? undefined : write(kept);

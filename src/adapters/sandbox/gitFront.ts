@@ -9,24 +9,25 @@ import type { Command } from "../../ports/AgentRuntime.ts";
 import type { Mount, Observer } from "../../ports/Sandbox.ts";
 import { mergeBranches } from "./gitConfig.ts";
 import { DRAFT, FRONT_DIRECTORY, gitScript } from "./gitScript.ts";
+import { overwrite, readSmallFile, within } from "./handles.ts";
 import { findProgram } from "./programs.ts";
-import { entryAt, protecting, readSmallFile } from "./support.ts";
+import { attempt, entryAt, protecting } from "./support.ts";
 
 /** Carries a draft's upstreams into the repository's configuration, under git's own lock. It throws if it cannot. */
 const record = (config: string, base: string, draft: string | undefined) => {
   if (draft === base) return;
-  const lock = `${config}.lock`;
-  fs.writeFileSync(lock, "", { flag: "wx" });
-  try {
-    const current = readSmallFile(config);
-    const merged = draft === undefined || current === undefined ? undefined : mergeBranches(base, draft, current);
-    if (merged === undefined) throw new Error("Only an upstream on one of the repository's remotes can be recorded.");
-    // In place: a new file would lift the mount in every other sandbox.
-    fs.writeFileSync(config, merged, { flag: "r+" });
-    fs.truncateSync(config, Buffer.byteLength(merged));
-  } finally {
-    fs.rmSync(lock, { force: true });
-  }
+  within(dirname(config), (handle) => {
+    const [file, lock] = [join(handle, "config"), join(handle, "config.lock")];
+    if (!attempt(() => fs.writeFileSync(lock, "", { flag: "wx" }) ?? true)) throw new Error("Git has it locked.");
+    try {
+      const current = readSmallFile(file);
+      const merged = draft === undefined || current === undefined ? undefined : mergeBranches(base, draft, current);
+      if (merged === undefined) throw new Error("Only an upstream on one of the repository's remotes can be recorded.");
+      overwrite(file, merged);
+    } finally {
+      fs.rmSync(lock, { force: true });
+    }
+  });
 };
 
 /** Shows a copy of the repository's configuration in its place, for `gitScript` to change and the host to check. */

@@ -13,7 +13,9 @@ changed() { ask diff --name-only -z --no-renames --no-relative --ignore-submodul
 touched() {
   local revision
   case $verb in
-    switch | checkout) for revision in "\${revisions[@]}"; do changed HEAD "$revision"; done ;;
+    switch | checkout)
+      [[ $verb == switch ]] && has '--orphan.*' && ask ls-files -z --full-name :/
+      for revision in "\${revisions[@]}"; do changed HEAD "$revision"; done ;;
     reset) has '--(hard|merge|keep)' && changed "\${revisions[0]-HEAD}" ;;
     merge) changed "HEAD...\${revisions[0]-@{upstream\\}}" ;;
     rebase)

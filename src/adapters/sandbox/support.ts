@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, constants, fstatSync, lstatSync, openSync, readFileSync, type Stats } from "node:fs";
+import { lstatSync, type Stats } from "node:fs";
 import { dirname } from "node:path";
 import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
@@ -41,18 +41,6 @@ export const codeOf = (error: unknown): string | undefined => (error as NodeJS.E
 
 /** What is at a path, without following a last link. */
 export const entryAt = (path: string): Stats | undefined => attempt(() => lstatSync(path, { throwIfNoEntry: false }));
-
-/** The text of a plain file of up to a megabyte. A command may have left anything there, such as a link or a pipe. */
-export const readSmallFile = (path: string): string | undefined =>
-  attempt(() => {
-    const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-    try {
-      const entry = fstatSync(descriptor);
-      return entry.isFile() && entry.size <= 1024 * 1024 ? readFileSync(descriptor, "utf8") : undefined;
-    } finally {
-      closeSync(descriptor);
-    }
-  });
 
 /** The directories above `path`, nearest first. */
 export const ancestorsOf = (path: string): ReadonlyArray<string> =>

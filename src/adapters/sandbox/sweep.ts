@@ -2,31 +2,11 @@ import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { shellWord } from "../../domain/processes.ts";
 import { disarm } from "./gitConfig.ts";
+import { readSmallFile, within } from "./handles.ts";
 import { isPlaceholder } from "./placeholder.ts";
-import { asideName, attempt, codeOf, readSmallFile } from "./support.ts";
-
-/** Linux's flag to open a directory without any right to it. */
-const O_PATH = 0o10000000;
+import { asideName, attempt, codeOf } from "./support.ts";
 
 type Notes = ReadonlyArray<string>;
-
-/**
- * Works in a real directory through a handle, since a running command could put a link in its place and so aim the
- * host at another. It could also lock the directory, which its owner can undo.
- */
-const within = (directory: string, work: (handle: string) => Notes): Notes => {
-  const descriptor = fs.openSync(directory, O_PATH | fs.constants.O_DIRECTORY);
-  const handle = `/proc/self/fd/${descriptor}`;
-  try {
-    return fs.readlinkSync(handle) === directory ? work(handle) : [];
-  } catch (error) {
-    if (codeOf(error) !== "EACCES") throw error;
-    fs.chmodSync(handle, fs.statSync(handle).mode | 0o700);
-    return work(handle);
-  } finally {
-    fs.closeSync(descriptor);
-  }
-};
 
 // It may have been the user who made it just then, so nothing that could be someone's work is deleted.
 const setAside = (handle: string, path: string): string => {
@@ -74,8 +54,8 @@ export const sweep = (path: string): Notes => {
       return name === ".git" && entry.isDirectory() ? disarmRepository(path) : [setAside(handle, path)];
     });
   } catch (error) {
-    // Another sandbox's sweep came first, or the whole directory has gone.
-    if (codeOf(error) === "ENOENT") return [];
+    // Another sandbox's sweep came first, or the directory has gone.
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return [];
     throw error;
   }
 };

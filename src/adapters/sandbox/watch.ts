@@ -8,7 +8,7 @@ import { shellWord } from "../../domain/processes.ts";
 import type { AccessPolicy } from "../../domain/sandbox.ts";
 import type { Mount, Observer } from "../../ports/Sandbox.ts";
 import { guardProtected } from "./guard.ts";
-import { enter, leave, ledgerDirectory, readLedger } from "./ledger.ts";
+import { enter, leave, openLedger, readLedger } from "./ledger.ts";
 import { entryAt, type OnHostDeath, protecting } from "./support.ts";
 import { sweep, sweepScript } from "./sweep.ts";
 
@@ -25,9 +25,9 @@ const isInReach = (policy: AccessPolicy) => (path: string) => accessTo(policy, d
  * Sweeps the policy's paths that other sandboxes keep missing, or were keeping when their host died: what is there must
  * not pass for the user's own. It gives those of the living, whose commands and sweeps could lift a mount of ours.
  */
-const sweepForOthers = (policy: AccessPolicy, observer: Observer | undefined) =>
+const sweepForOthers = (ledger: string | undefined, policy: AccessPolicy, observer: Observer | undefined) =>
   protecting(() =>
-    readLedger().flatMap(({ directory, missing, abandoned }) => {
+    (ledger === undefined ? [] : readLedger(ledger)).flatMap(({ directory, missing, abandoned }) => {
       const shared = missing.filter((path) => policy.protected.some((entry) => isWithinRoots(entry, [path])));
       for (const note of shared.flatMap(sweep)) observer?.undone(`An earlier command left this: ${note}`);
       if (abandoned && missing.every((path) => shared.includes(path) || !entryAt(path))) leave(directory);
@@ -75,7 +75,8 @@ export const protect = Effect.fnUntraced(function* (
   onHostDeath: OnHostDeath,
 ) {
   const absent = (paths: ReadonlyArray<string>) => paths.filter(isInReach(policy)).filter((path) => !entryAt(path));
-  const inherited = yield* sweepForOthers(policy, observer);
+  const ledger = openLedger();
+  const inherited = yield* sweepForOthers(ledger, policy, observer);
   const redirections = absent(policy.protected.filter(isRedirection));
   const watched = absent((observer && policy.watched) ?? []);
 
@@ -83,7 +84,7 @@ export const protect = Effect.fnUntraced(function* (
   let clean = true;
   const listed = [...redirections, ...watched, ...inherited];
   const directory = yield* Effect.acquireRelease(
-    Effect.sync(() => (policy.writable.length > 0 ? enter(listed) : undefined)),
+    Effect.sync(() => (ledger !== undefined && policy.writable.length > 0 ? enter(ledger, listed) : undefined)),
     (made) => Effect.sync(() => made !== undefined && clean && leave(made)),
   );
   // Without an entry no other sandbox would know of the watch.
@@ -94,13 +95,13 @@ export const protect = Effect.fnUntraced(function* (
   const guarded = yield* guardProtected(
     {
       ...policy,
-      hidden: [...policy.hidden, ledgerDirectory()],
+      hidden: [...policy.hidden, ...(ledger === undefined ? [] : [ledger])],
       protected: policy.protected.filter((path) => !unheld.includes(path)),
     },
     mounts,
     onHostDeath,
   );
-  const others = directory === undefined ? [] : yield* sweepForOthers(policy, observer);
+  const others = directory === undefined ? [] : yield* sweepForOthers(ledger, policy, observer);
   const missing = Arr.dedupe([...own, ...inherited, ...others]);
 
   const chores = [...missing.map(sweepScript), ...(directory === undefined ? [] : [`rm -rf ${shellWord(directory)}`])];

@@ -195,7 +195,7 @@ describe("git", () => {
     const upstreams = () => git("for-each-ref", "--format=%(HEAD)%(refname:short) %(upstream:short)", "refs/heads");
     expect(await output("git switch -qc x origin/plain; git rev-parse --abbrev-ref @{u}")).toBe("origin/plain");
     await output("git switch plain; git switch -c mine; git push -u origin mine; git branch -u origin/main main");
-    await output("git branch -m renamed; git branch -D x");
+    await output("git branch -m renamed; git branch -D x; git checkout -B renamed origin/mine");
     expect(upstreams()).toBe(" agent \n main origin/main\n plain origin/plain\n*renamed origin/mine");
     await output("git switch main; git branch -D plain renamed; git branch --unset-upstream");
     expect(read(workdir, ".git/config")).toBe(config);
@@ -281,6 +281,13 @@ describe("caches", () => {
       ["old"],
       "kept",
     ]);
+  });
+
+  it("find the user's .npmrc empty, since Yarn stops at one that it cannot open", async () => {
+    const npmrc = join(home(), ".npmrc");
+    fs.writeFileSync(npmrc, "token");
+    expect(await (await inSandbox(tempDir())).output("echo x > ~/.npmrc; wc -c < ~/.npmrc")).toBe("0");
+    expect(read(npmrc)).toBe("token");
   });
 
   it.for([
