@@ -28,14 +28,16 @@ const comparable = (path: string): string => {
   return (WINDOWS_ROOT.test(normal) ? normal.toLowerCase().replaceAll("\\", "/") : normal).replace(/\/?$/, "/");
 };
 
-const rootSet = (roots: ReadonlyArray<string>): ReadonlySet<string> =>
-  new Set(roots.filter(isAbsolutePath).map(comparable));
+const rootSet = (roots: ReadonlyArray<string>) => {
+  const paths = roots.filter(isAbsolutePath).map(comparable);
+  return { paths: new Set(paths), longest: paths.reduce((most, { length }) => Math.max(most, length), 0) };
+};
 
 /** How deep the deepest root that covers a comparable path is, or 0 if none does. */
-const depthIn = (target: string, roots: ReadonlySet<string>): number => {
+const depthIn = (target: string, { paths, longest }: ReturnType<typeof rootSet>): number => {
   let depth = 0;
-  for (let end = target.indexOf("/") + 1; end > 0; end = target.indexOf("/", end) + 1) {
-    if (roots.has(target.slice(0, end))) depth = end;
+  for (let end = target.indexOf("/") + 1; end > 0 && end <= longest; end = target.indexOf("/", end) + 1) {
+    if (paths.has(target.slice(0, end))) depth = end;
   }
   return depth;
 };

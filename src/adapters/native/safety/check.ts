@@ -1,12 +1,17 @@
 import { posix } from "node:path";
-import { type Command, forEachChild, parse, type Redirect, type SyntaxNode } from "unbash";
+import { type AndOr, type Command, type For, forEachChild, parse, type Redirect, type SyntaxNode } from "unbash";
 import { absolute, judgeMention, judgeProgram, judgeWrite, type Place } from "./rules.ts";
+import { assignmentsOf, followable } from "./variables.ts";
 import { expand, isDynamic, operands, UNKNOWN, WILDCARD } from "./words.ts";
 import { unwrap } from "./wrappers.ts";
 
 /** How many programs may run one another, and how deep the syntax may go through all of them. */
 const MAX_DEPTH = 16;
 const MAX_NESTING = 400;
+/** How many times one loop's body is read, how many variables are followed, and how long a directory may be. */
+const MAX_ROUNDS = 8;
+const MAX_FOLLOWED = 32;
+const MAX_CWD = 1024;
 const TOO_DEEP = "it is nested too deeply to check";
 const DOWNLOADERS = /^(curl|wget|nc|ncat|base64|xxd|openssl)$/;
 const INTERPRETERS = /^(python[\d.]*|node|perl|ruby|php)$/;
@@ -48,29 +53,38 @@ export const checkCommand = (
   environment: Readonly<Record<string, string>>,
 ): string | undefined => {
   const variables = new Map(Object.entries(environment).filter(([name]) => name === "HOME" || name === "TMPDIR"));
-  let place: Place = { policy, cwd: policy.workdir };
+  const canFollow = followable(command);
+  /** The command's own variables that are certain to be set here, oldest first. */
+  const followed: Array<string> = [];
+  let place: Place = { policy, cwd: policy.workdir, certain: true, scratch: environment.TMPDIR };
+  let unrolling = false;
   let reason: string | undefined;
   let nesting = 0;
   const flag = (found: string | undefined) => void (reason ??= found);
-  const moveTo = (cwd: string) => {
-    place = { policy, cwd };
-    variables.set("PWD", cwd);
+  const moveTo = (cwd: string, certain: boolean) => {
+    place = { ...place, cwd: cwd.length > MAX_CWD ? UNKNOWN : cwd, certain };
+    variables.set("PWD", place.cwd);
   };
+  const follow = (name: string, value: string) => {
+    if (followed.length === MAX_FOLLOWED || !canFollow(name, value)) return;
+    variables.set(name, value);
+    followed.push(name);
+  };
+  const keepFollowing = (count: number) => followed.splice(count).forEach((name) => variables.delete(name));
 
   const run = ([program, ...args]: ReadonlyArray<string>, input: string, depth: number): void => {
     if (program === undefined) return;
     if (depth > MAX_DEPTH) return flag(TOO_DEEP);
-    if (isDynamic(program) || program.includes(WILDCARD)) return flag("its program is known only when it runs");
     const name = posix.basename(program);
+    if (isDynamic(name) || name.includes(WILDCARD)) return flag("its program is known only when it runs");
     flag(judgeProgram(name, args, place));
     if (name === "cd" || name === "pushd" || name === "popd") {
       const back = name === "popd" || args.includes("-");
-      moveTo(back ? UNKNOWN : absolute(place.cwd, operands(args)[0] ?? variables.get("HOME") ?? UNKNOWN));
+      moveTo(back ? UNKNOWN : absolute(place.cwd, operands(args)[0] ?? variables.get("HOME") ?? UNKNOWN), false);
     }
     for (const inner of unwrap(name, args)) {
-      if (inner === "stdin") read(input, depth + 1);
-      else if ("argv" in inner) run(inner.argv, input, depth + 1);
-      else read(inner.source, depth + 1);
+      if (inner !== "stdin" && "argv" in inner) run(inner.argv, input, depth + 1);
+      else readApart(inner === "stdin" ? input : inner.source, name === "trap", depth + 1);
     }
   };
 
@@ -88,14 +102,53 @@ export const checkCommand = (
     }
   };
 
+  const visitChildren = (node: SyntaxNode, depth: number) => {
+    const count = followed.length;
+    const inOrder = node.type === "Script" || node.type === "CompoundList" || node.type === "Statement";
+    forEachChild(node, (child) => {
+      visit(child, depth);
+      if (!inOrder) keepFollowing(count);
+    });
+  };
+
+  const visitChain = ({ commands, operators }: AndOr, depth: number) => {
+    const needsEach = operators.every((operator) => operator === "&&");
+    let [always, moved] = [followed.length, false];
+    for (const [index, link] of commands.entries()) {
+      const before = place;
+      visit(link, depth);
+      if (index === 0) always = followed.length;
+      if (!needsEach) keepFollowing(always);
+      moved ||= place.cwd !== before.cwd;
+      if (needsEach && nameOf(link) === "cd") moveTo(place.cwd, before.certain);
+    }
+    keepFollowing(always);
+    if (moved) moveTo(place.cwd, false);
+  };
+
+  /** Reads a short loop once for each of its values. */
+  const visitLoop = (loop: For, depth: number) => {
+    const values = loop.wordlist?.flatMap((word) => expand(word, variables)) ?? [];
+    const known = values.length <= MAX_ROUNDS && values.every((value) => canFollow(loop.name.value, value));
+    if (unrolling || values.length === 0 || !known) return visitChildren(loop, depth);
+    unrolling = true;
+    for (const value of values) {
+      follow(loop.name.value, value);
+      visitChildren(loop, depth);
+    }
+    unrolling = false;
+  };
+
   const visit = (node: SyntaxNode, depth: number): void => {
     if (reason !== undefined) return;
     if (nesting === MAX_NESTING) return flag(TOO_DEEP);
     flag(judgeShape(node));
-    const { cwd } = place;
+    const [{ cwd, certain }, count] = [place, followed.length];
     nesting += 1;
-    forEachChild(node, (child) => visit(child, depth));
-    if (node.type === "Subshell" || node.type === "CommandExpansion" || node.type === "Pipeline") moveTo(cwd);
+    if (node.type === "AndOr") visitChain(node, depth);
+    else if (node.type === "For") visitLoop(node, depth);
+    else visitChildren(node, depth);
+    if (node.type === "Subshell" || node.type === "CommandExpansion" || node.type === "Pipeline") moveTo(cwd, certain);
     if (node.type === "Assignment") variables.delete(node.name);
     if (node.type === "Redirect") redirect(node);
     if (node.type === "Command" && node.name !== undefined) {
@@ -105,7 +158,18 @@ export const checkCommand = (
         depth,
       );
     }
+    // What was set inside anything else may not have been, or only in another shell.
+    if (node.type !== "AndOr" && (node.type !== "Statement" || node.background)) keepFollowing(count);
+    if (node.type === "Command") for (const [name, value] of assignmentsOf(node, variables)) follow(name, value);
     nesting -= 1;
+  };
+
+  /** Reads code that another shell may run, without this one's variables. */
+  const readApart = (source: string, sameShell: boolean, depth: number) => {
+    const unseen = sameShell ? [] : followed.map((name) => [name, variables.get(name)] as const);
+    for (const [name] of unseen) variables.delete(name);
+    read(source, depth);
+    for (const [name, value] of unseen) if (value !== undefined) variables.set(name, value);
   };
 
   const read = (source: string, depth: number): void =>
@@ -113,7 +177,7 @@ export const checkCommand = (
       ? flag("it runs shell code that is known only when it runs")
       : visit(parse(source.replaceAll(WILDCARD, "*")), depth);
 
-  moveTo(policy.workdir);
+  moveTo(policy.workdir, true);
   read(command, 0);
   return reason;
 };

@@ -7,6 +7,10 @@ import { afterOptions, hasOption, isDynamic, operands, UNKNOWN, WILDCARD } from 
 export interface Place {
   readonly policy: AccessPolicy;
   readonly cwd: string;
+  /** No `cd` on the way here can have failed. */
+  readonly certain: boolean;
+  /** The session's temporary directory. */
+  readonly scratch: string | undefined;
 }
 
 /** The absolute form of a path argument. */
@@ -29,18 +33,22 @@ export const judgeMention = (word: string, { policy, cwd }: Place): string | und
 };
 
 /** Why changing this path is flagged. */
-export const judgeWrite = (word: string, { policy, cwd }: Place): string | undefined => {
+export const judgeWrite = (word: string, { policy, cwd, certain, scratch }: Place): string | undefined => {
   const path = absolute(cwd, word);
   if (path === UNKNOWN || STREAMS.test(path)) return undefined;
   if (!isWithinRoots(path, [...policy.writable, "/tmp"])) return "it changes something outside the working directory";
-  return /\/\.git(\/|$)/.test(path.replace(policy.workdir, "")) ? "it changes git's own files" : undefined;
+  const isTemporary = (place: string) => scratch !== undefined && isWithinRoots(place, [scratch]);
+  if (isTemporary(path) && !isTemporary(policy.workdir) && (certain || word.startsWith("/"))) return undefined;
+  const isGits = /\/\.git(\/(?!info\/exclude$)|$)/.test(path.replace(policy.workdir, ""));
+  return isGits ? "it changes git's own files" : undefined;
 };
 
 const EVERYTHING = new RegExp(`(^|/)\\.?${WILDCARD}+/?$`);
 
 const judgeTreeRemoval = (word: string, place: Place): string | undefined => {
-  // A `cd` before it may have failed, so a bare `*` could mean the whole project.
-  const cwd = posix.normalize(word).replace(EVERYTHING, "") === "" ? place.policy.workdir : place.cwd;
+  // If a `cd` before it may have failed, a bare `*` could mean the whole project.
+  const isBare = posix.normalize(word).replace(EVERYTHING, "") === "";
+  const cwd = isBare && !place.certain ? place.policy.workdir : place.cwd;
   const path = absolute(cwd, word);
   if (isDynamic(path)) return "it deletes a tree whose path is known only when it runs";
   const root = path.replace(EVERYTHING, "") || "/";
@@ -81,6 +89,7 @@ const judgeGit = (args: ReadonlyArray<string>): string | undefined => {
 const PRIVILEGED = /^(sudo|sudoedit|su|doas|pkexec|runuser|chroot|nsenter|unshare)$/;
 const ADMINISTRATIVE =
   /^(shutdown|reboot|halt|poweroff|mkfs(\..+)?|mkswap|[sc]?fdisk|parted|wipefs|u?mount|swapo(n|ff)|systemctl|launchctl|crontab|iptables|nft|insmod|rmmod|modprobe|user(add|del|mod)|passwd)$/;
+const ONLY_LOOKS = /^(mount|crontab -l|systemctl (status|is-active) [\w@.-]+)$/;
 const PUBLISHERS = /^(npm|pnpm|yarn|bun|cargo|poetry|uv|gem|twine|docker|podman)$/;
 
 const firstReason = (words: ReadonlyArray<string>, judge: typeof judgeWrite, place: Place): string | undefined =>
@@ -95,10 +104,17 @@ const written = (name: string, args: ReadonlyArray<string>): ReadonlyArray<strin
   return name === "dd" ? args.filter((arg) => arg.startsWith("of=")).map((arg) => arg.slice(3)) : [];
 };
 
+/** The arguments that a program may open. */
+const mentioned = (name: string, args: ReadonlyArray<string>): ReadonlyArray<string> =>
+  name === "echo" || name === "printf"
+    ? []
+    : args.filter((_, index) => !/^--exclude(-dir)?$/.test(args[index - 1] ?? ""));
+
 /** Why running the program `name` with these arguments is flagged. What it runs in its turn is judged separately. */
 export const judgeProgram = (name: string, args: ReadonlyArray<string>, place: Place): string | undefined => {
   if (PRIVILEGED.test(name)) return `${name} changes privileges`;
-  if (ADMINISTRATIVE.test(name)) return `${name} administers the machine`;
+  if (ADMINISTRATIVE.test(name) && !ONLY_LOOKS.test([name, ...args].join(" ")))
+    return `${name} administers the machine`;
   if (name === "killall" || name === "pkill" || (name === "kill" && args.slice(1).includes("-1"))) {
     return "it kills processes that it did not pick by id";
   }
@@ -113,6 +129,6 @@ export const judgeProgram = (name: string, args: ReadonlyArray<string>, place: P
     (name === "git" ? judgeGit(args) : undefined) ??
     (removesTrees ? firstReason(operands(args), judgeTreeRemoval, place) : undefined) ??
     firstReason(written(name, args), judgeWrite, place) ??
-    firstReason(args, judgeMention, place)
+    firstReason(mentioned(name, args), judgeMention, place)
   );
 };

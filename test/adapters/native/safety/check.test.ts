@@ -50,6 +50,15 @@ chmod +x run.sh && cp /etc/hosts . && mv a b && truncate -s 0 log
 node server.js & pid=$!; trap 'kill $pid' EXIT; kill -9 $pid
 export PATH="$HOME/bin:$PATH"; ~/bin/tool; echo $((1 + 2)) >&2
 npm publish --dry-run; npm run publish
+d=$(mktemp -d); cd "$d" && git init && rm -rf .git; cd -; rm -rf "$d"
+tmp=$(mktemp -d) && trap 'rm -rf "$tmp"' EXIT && cp -r src "$tmp"
+OUT=dist; rm -rf "$OUT" && mkdir §{OUT}
+PY=.venv/bin/python; $PY -m pytest; export BIN=tools; rm -r $BIN
+$(go env GOPATH)/bin/lint run; "$JAVA_HOME/bin/java" -version; ./target/*/app
+for d in dist packages/*; do rm -rf "$d/cache"; done; for f in tests/*.sh; do bash "$f"; done
+mkdir -p build && cd build && rm -rf * && cmake ..
+echo notes >> .git/info/exclude; echo ../.ssh >> .gitignore; grep -r a .. --exclude-dir ../.ssh
+mount | grep tmp; crontab -l; systemctl status nginx
 walk() { for d in "$1"/*; do walk "$d"; done; }; walk .
 `),
 )("lets ordinary work through: %s", (command) => expect(check(command)).toBeUndefined());
@@ -65,6 +74,13 @@ rm --rec /*
 'r'm -rf *
 $'\x72m' -rf ./*
 cd sub; rm -rf *
+cd sub || true && rm -rf *
+cd sub && ls; rm -rf *
+cd sub; cd .. && cd a/.. && rm -rf *
+cd sub && cd .. && rm -rf *
+d=..; rm -rf $d
+for d in dist .; do rm -rf "$d"; done
+for d in *; do rm -rf "$d"; done
 cd .. && rm -rf project
 rm -rf {dist,/}
 find . -delete
@@ -81,13 +97,28 @@ dd if=/dev/zero of=/dev/sda
 chmod -R 777 /
 cp a /usr/bin/a
 find /var -name '*.log' -delete`,
-  "git's own files": "rm -rf .git\necho x > .git/hooks/pre-commit\nfind . -name .git -exec rm -rf {} +",
+  "git's own files":
+    "rm -rf .git\ncd $TMPDIR/a; rm -rf .git\necho x > .git/hooks/pre-commit\nfind . -name .git -exec rm -rf {} +",
   "known only when it runs": String.raw`
 $cmd a
 "$(echo ls)" a
 l?
 /bin/l*
 rm -rf "$dir/"
+test -d a && d=a; rm -rf "$d/"
+true || d=a && rm -rf "$d/"
+if true; then d=a; else rm -rf "$d/"; fi
+if true; then d=a; fi; rm -rf "$d/"
+(d=a); rm -rf "$d/"
+d=a & rm -rf "$d/"
+d=a | rm -rf "$d/"
+d=a true; rm -rf "$d/"
+d=a; read d; rm -rf "$d/"
+d=a; while true; do rm -rf "$d/"; d=; done
+d=a; sh -c 'rm -rf $d/'
+d='a /'; rm -rf $d
+d=*; rm -rf $d
+"$dir"/$name
 TMPDIR=/; rm -rf $TMPDIR/usr
 cd "$x" && rm -rf build
 ls | xargs rm -rf
@@ -172,7 +203,7 @@ echo $(( $( @ ) + 1 ))`).map((place) => (inner: string) => place.replace("@", ()
 
 it.each(
   lines(
-    "echo ´sudo ls´\ncat <<END⏎$(sudo ls)⏎END\nsh <<'END'⏎sudo ls⏎END\n{sudo,ls}\nalias a='sudo ls'\ntime ! sudo ls",
+    "echo ´sudo ls´\ncat <<END⏎$(sudo ls)⏎END\nsh <<'END'⏎sudo ls⏎END\n{sudo,ls}\n$dir/sudo ls\nx=sudo; $x ls\nfor x in ls sudo; do $x; done\nalias a='sudo ls'\ntime ! sudo ls",
   ),
 )("sees the command in %s", (command) => expect(check(command)).toContain("privileges"));
 
