@@ -6,7 +6,7 @@ import type { AccessPolicy } from "../../../domain/sandbox.ts";
 
 type Environment = Readonly<Record<string, string>>;
 
-/** A place in the home directory where a tool keeps what it downloads. */
+/** A place in the home directory that a tool has to write. */
 interface Store {
   /** Where the user may have moved it, and where the private one is named. */
   readonly variable: string;
@@ -29,6 +29,7 @@ const STORES: Readonly<Record<string, Store>> = {
   pnpm: { variable: "PNPM_HOME", usual: ".local/share/pnpm", linked: /^(?!store$)/ },
   "go-build": { variable: "GOCACHE", usual: ".cache/go-build" },
   gradle: { variable: "GRADLE_USER_HOME", usual: ".gradle", linked: /^(gradle\.properties|init\.d|init\.gradle)$/ },
+  nyc: { variable: "SPAWN_WRAP_SHIM_ROOT", usual: ".node-spawn-wrap" },
   yarn: { variable: "YARN_GLOBAL_FOLDER", usual: ".yarn/berry", registry: "yarnpkg.com" },
   corepack: { variable: "COREPACK_HOME", usual: ".cache/node/corepack", registry: "npmjs.org" },
   cargo: { variable: "CARGO_HOME", usual: ".cargo", linked: /^config(\.toml)?$/, registry: "crates.io" },
@@ -54,13 +55,12 @@ export const makeCaches = Effect.fnUntraced(function* (host: Environment, policy
   const fs = yield* FileSystem;
   const path = yield* Path;
   const variables: Record<string, string> = {};
+  const named = [...policy.writable, ...policy.readable].filter((entry) => entry !== policy.workdir);
   for (const [name, { variable, usual, value, linked, registry }] of Object.entries(STORES)) {
     const given = host[variable] ?? path.join(host.HOME ?? "/", usual);
     const users = yield* Effect.orElseSucceed(fs.realPath(given), () => given);
-    const named = [...policy.writable, ...policy.readable].filter((entry) => entry !== policy.workdir);
-    const isChosen = accessTo(policy, users) === "writable" || named.includes(users);
-    if (isChosen || (registry && (!reaches(policy, registry) || named.some((entry) => isWithinRoots(entry, [users])))))
-      continue;
+    if (accessTo(policy, users) === "writable" || named.includes(users)) continue;
+    if (registry && (!reaches(policy, registry) || named.some((entry) => isWithinRoots(entry, [users])))) continue;
 
     const own = path.join(directory, name);
     variables[variable] = value?.(own) ?? own;
