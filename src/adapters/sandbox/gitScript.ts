@@ -73,7 +73,14 @@ with_draft() {
   local common shadow entry status
   common=$(ask rev-parse --path-format=absolute --git-common-dir) && [[ $common/config -ef ${DRAFT} ]] || return
   shadow=$(mktemp -d -p /tmp) && ln -s "$common"/* "$shadow" && rm "$shadow/config" && cp ${DRAFT} "$shadow" || return
-  GIT_COMMON_DIR=$shadow git "$@"
+  # A hook may run git in other repositories, so it must not inherit the detour.
+  mkdir "$shadow/.hooks"
+  for entry in "$(ask rev-parse --path-format=absolute --git-path hooks)"/!(*.sample); do
+    [[ -f $entry && -x $entry ]] || continue
+    printf '#!%s\\nunset GIT_COMMON_DIR GIT_CONFIG_PARAMETERS\\nexec %q "$@"\\n' "$BASH" "$entry" > "$shadow/.hooks/\${entry##*/}"
+    chmod +x "$shadow/.hooks/\${entry##*/}"
+  done
+  GIT_COMMON_DIR=$shadow git -c core.hooksPath="$shadow/.hooks" "$@"
   status=$?
   cat "$shadow/config" > ${DRAFT}
   rm "$shadow/config"
@@ -96,7 +103,6 @@ writes_config() {
 }`;
 
 const MAIN = `
-shopt -s extglob
 PATH=\${PATH//${FRONT_DIRECTORY.replaceAll("/", "\\/")}:}
 given=("$@") before=() leading=() options=() operands=() revisions=() explicit=() paths=() tracks=
 ask() { git "\${before[@]}" "$@" 2>/dev/null </dev/null; }
@@ -151,4 +157,12 @@ exec git "\${given[@]}"`;
  * changed, and lets git record upstreams. `fixed` are those of such paths that are not in a read-only directory.
  */
 export const gitScript = (bash: string, fixed: ReadonlyArray<string>): string =>
-  [`#!${bash}`, `fixed=(${fixed.map(shellWord).join(" ")})`, TOUCHED, REFUSE, WITH_DRAFT, MAIN].join("\n");
+  [
+    `#!${bash}`,
+    "shopt -s extglob",
+    `fixed=(${fixed.map(shellWord).join(" ")})`,
+    TOUCHED,
+    REFUSE,
+    WITH_DRAFT,
+    MAIN,
+  ].join("\n");

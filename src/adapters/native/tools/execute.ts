@@ -98,7 +98,7 @@ export const execute = Effect.fnUntraced(function* (bench: Workbench, line: Comm
   const ended = yield* run(bench, line, options, (explanation) => undone.add(explanation));
   const hint =
     bench.sandbox && REFUSED_WRITE.test(ended.stdout + ended.stderr)
-      ? "The sandbox allows writes only in the working directory and $TMPDIR, and none to git's configuration and hooks or to agents' configuration. If the task needs one, ask the user."
+      ? "The sandbox allows writes only in the working directory and $TMPDIR, and none to git's configuration and hooks or to agents' configuration. Run a tool that writes in the home directory with HOME=$TMPDIR. For anything else, ask the user."
       : undefined;
   return { ...ended, hint, undone: [...undone] } satisfies Outcome;
 });

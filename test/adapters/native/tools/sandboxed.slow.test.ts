@@ -203,6 +203,14 @@ describe("git", () => {
     expect(fs.statSync(join(workdir, ".git/config")).ino).toBe(before.ino);
   });
 
+  it("runs hooks as it would outside while it records an upstream", async () => {
+    const { workdir } = branches();
+    const hook = '#!/bin/sh\ngit init -q /tmp/other; git -C /tmp/other rev-parse --git-common-dir; echo "$3"';
+    fs.mkdirSync(join(workdir, ".git/hooks"), { recursive: true });
+    fs.writeFileSync(join(workdir, ".git/hooks/post-checkout"), hook, { mode: 0o755 });
+    expect(await (await inSandbox(workdir)).output("git switch -qc x origin/plain")).toBe(".git\n1");
+  });
+
   it("keeps no other change to the configuration, however it is made", async () => {
     const { workdir, remote } = branches();
     const config = read(workdir, ".git/config");
