@@ -29,7 +29,6 @@ const STORES: Readonly<Record<string, Store>> = {
   pnpm: { variable: "PNPM_HOME", usual: ".local/share/pnpm", linked: /^(?!store$)/ },
   "go-build": { variable: "GOCACHE", usual: ".cache/go-build" },
   gradle: { variable: "GRADLE_USER_HOME", usual: ".gradle", linked: /^(gradle\.properties|init\.d|init\.gradle)$/ },
-  nyc: { variable: "SPAWN_WRAP_SHIM_ROOT", usual: ".node-spawn-wrap" },
   yarn: { variable: "YARN_GLOBAL_FOLDER", usual: ".yarn/berry", registry: "yarnpkg.com" },
   corepack: { variable: "COREPACK_HOME", usual: ".cache/node/corepack", registry: "npmjs.org" },
   cargo: { variable: "CARGO_HOME", usual: ".cargo", linked: /^config(\.toml)?$/, registry: "crates.io" },

@@ -280,7 +280,7 @@ describe("caches", () => {
   it("are private and last for the session, beside what the user has downloaded", async () => {
     const users = home();
     const { output, session } = await inSandbox(tempDir());
-    await output(`for d in $XDG_CACHE_HOME/{pip,uv} "$npm_config_cache" "$GOCACHE" "$PNPM_HOME" "$SPAWN_WRAP_SHIM_ROOT"
+    await output(`for d in $XDG_CACHE_HOME/{pip,uv} "$npm_config_cache" "$GOCACHE" "$PNPM_HOME"
       do mkdir -p "$d"; touch "$d/new"; done`);
     const [own = "", ...rest] = (await output("cd $XDG_CACHE_HOME; pwd; ls pip; cat browsers/b")).split("\n");
     expect(rest).toEqual(["new", "kept"]);
