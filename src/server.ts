@@ -9,6 +9,6 @@ export {
   type ServingOptions,
   startHttpServer,
 } from "./adapters/http/promise.ts";
-export { Hub, type SessionDetail, type SessionInfo, type SessionRef } from "./services/Hub.ts";
-export type { HubOptions, ServedSessionOptions } from "./services/HubLocal.ts";
+export { Hub, type SessionDetail, type SessionInfo, type SessionRef } from "./services/hub/Hub.ts";
+export type { HubOptions, ServedSessionOptions } from "./services/hub/local.ts";
 export { HttpServer, LocalHub } from "./wiring/http.ts";

@@ -29,12 +29,12 @@ export {
   UnknownToolError,
 } from "./domain/stepErrors.ts";
 export { type KeepAlive, WORKFLOW_LIMITS, type WorkflowDocument, type WorkflowNode } from "./domain/workflow.ts";
-export type { ContextData, Step, StepContext, StepEvent, StepMeta } from "./services/Step.ts";
-export type { FeedOptions } from "./services/stepFeed.ts";
-export type { ContextOptions } from "./services/stepFrame.ts";
-export type { AcpSessionInfo } from "./services/stepPool.ts";
-export type { PermissionDecision, PermissionPrompt } from "./services/stepRequests.ts";
-export { type OnQuestion, Steps } from "./services/Steps.ts";
+export type { ContextData, Step, StepContext, StepEvent, StepMeta } from "./services/steps/Step.ts";
+export type { FeedOptions } from "./services/steps/feed.ts";
+export type { ContextOptions } from "./services/steps/frame.ts";
+export type { AcpSessionInfo } from "./services/steps/pool.ts";
+export type { PermissionDecision, PermissionPrompt } from "./services/steps/requests.ts";
+export { type OnQuestion, Steps } from "./services/steps/Steps.ts";
 export {
   type AcpAgent,
   claudeCode,

@@ -5,7 +5,7 @@ import type { EventBody } from "../domain/events.ts";
 import type { Verdict } from "../domain/permissions.ts";
 import type { Budget } from "../domain/spend.ts";
 import type { Authorization, Channel } from "../ports/AgentBackend.ts";
-import type { Referral, Resolution } from "./resolver.ts";
+import type { Referral, Resolution } from "./approvals/resolver.ts";
 
 /** Whoever a turn works for besides its own session: a run of steps, or the turn that delegated to it. */
 export interface Overseer {

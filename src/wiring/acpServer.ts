@@ -12,7 +12,7 @@ import { decodeOptions } from "../domain/validation.ts";
 import type { JsonSchemas } from "../ports/JsonSchemas.ts";
 import type { TranscriptStore } from "../ports/TranscriptStore.ts";
 import type { Workspace } from "../ports/Workspace.ts";
-import { Transcripts } from "../services/Transcripts.ts";
+import { Transcripts } from "../services/transcripts/Transcripts.ts";
 import type { HostServices } from "./host.ts";
 
 export type { AcpServerOptions };

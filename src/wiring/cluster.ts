@@ -8,10 +8,10 @@ import type { ListenError } from "../adapters/http/errors.ts";
 import type { HubFactory } from "../adapters/http/promise.ts";
 import * as Postgres from "../adapters/stores/sql/postgres.ts";
 import type { StoreError } from "../ports/TranscriptStore.ts";
-import { Hub } from "../services/Hub.ts";
-import { type HubOptions, makeLocalHub } from "../services/HubLocal.ts";
-import type { Sessions } from "../services/Sessions.ts";
-import type { Transcripts } from "../services/Transcripts.ts";
+import { Hub } from "../services/hub/Hub.ts";
+import { type HubOptions, makeLocalHub } from "../services/hub/local.ts";
+import type { Sessions } from "../services/sessions/Sessions.ts";
+import type { Transcripts } from "../services/transcripts/Transcripts.ts";
 
 /** How a runner opens sessions, and how it meets the others. The limits apply to each runner. */
 export interface ClusterOptions extends HubOptions, RunnerOptions {}

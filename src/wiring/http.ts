@@ -9,10 +9,10 @@ import type { ListenError } from "../adapters/http/errors.ts";
 import { type FetchHandler, HttpOptions, HttpServerOptions } from "../adapters/http/options.ts";
 import { InvalidOptionsError } from "../domain/errors.ts";
 import { decodeOptions } from "../domain/validation.ts";
-import { Hub } from "../services/Hub.ts";
-import { type HubOptions, makeLocalHub } from "../services/HubLocal.ts";
-import type { Sessions } from "../services/Sessions.ts";
-import type { Transcripts } from "../services/Transcripts.ts";
+import { Hub } from "../services/hub/Hub.ts";
+import { type HubOptions, makeLocalHub } from "../services/hub/local.ts";
+import type { Sessions } from "../services/sessions/Sessions.ts";
+import type { Transcripts } from "../services/transcripts/Transcripts.ts";
 
 /** A hub whose sessions run in this process. */
 export const LocalHub = {

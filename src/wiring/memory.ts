@@ -6,8 +6,8 @@ import type { AgentBackend } from "../ports/AgentBackend.ts";
 import type { JsonSchemas } from "../ports/JsonSchemas.ts";
 import type { TranscriptStore } from "../ports/TranscriptStore.ts";
 import type { Workspace } from "../ports/Workspace.ts";
-import { Sessions } from "../services/Sessions.ts";
-import type { Transcripts } from "../services/Transcripts.ts";
+import { Sessions } from "../services/sessions/Sessions.ts";
+import type { Transcripts } from "../services/transcripts/Transcripts.ts";
 
 /** A host with no files and no processes: all that `Sessions` needs for a scripted backend. */
 export const MemoryHost: { readonly layer: Layer.Layer<Workspace | JsonSchemas> } = {

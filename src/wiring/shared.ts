@@ -43,9 +43,9 @@ export type { Awaitable, EmbedderTool, ToolContext, ToolDefinition, ToolOutput }
 export type { Transcript } from "../domain/transcript.ts";
 export type { BackendStatus, Capabilities } from "../ports/AgentBackend.ts";
 export type { Lease } from "../ports/TranscriptStore.ts";
-export type { AnswerResult, PendingRequest, Reply } from "../services/Inbox.ts";
-export type { BackendInfo } from "../services/Session.ts";
-export type { SteerResult } from "../services/Turn.ts";
+export type { AnswerResult, PendingRequest, Reply } from "../services/approvals/inbox.ts";
+export type { BackendInfo } from "../services/sessions/Session.ts";
+export type { SteerResult } from "../services/turns/turn.ts";
 export { type HostRuntime, nodeRuntime } from "./host.ts";
 export { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../domain/model.ts";
 export {

@@ -5,7 +5,7 @@ import { planStep } from "../adapters/steps/plan.ts";
 import type { Venue } from "../adapters/steps/planTurn.ts";
 import type { InvalidOptionsError } from "../domain/errors.ts";
 import { decodeOptions } from "../domain/validation.ts";
-import { makeSteps, Steps } from "../services/Steps.ts";
+import { makeSteps, Steps } from "../services/steps/Steps.ts";
 import type { HostServices } from "./host.ts";
 
 const decode = decodeOptions(HarnessOptions, "harness options");

@@ -20,8 +20,8 @@ import {
   Sessions,
   TranscriptStore,
 } from "../../src/effect.ts";
-import { HubError } from "../../src/services/Hub.ts";
-import { type HubOptions, makeLocalHub } from "../../src/services/HubLocal.ts";
+import { HubError } from "../../src/services/hub/Hub.ts";
+import { type HubOptions, makeLocalHub } from "../../src/services/hub/local.ts";
 import { brokenRule, MemoryHost, type Script, scriptedBackend } from "../../src/testing.ts";
 import { endOf, textOf, typesOf } from "../support/events.ts";
 import { gate } from "../support/sessions.ts";

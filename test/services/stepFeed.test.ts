@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
 import { expect, it } from "vitest";
-import { makeFeed } from "../../src/services/stepFeed.ts";
+import { makeFeed } from "../../src/services/steps/feed.ts";
 
 it("keeps a run of deltas as one, and gives each reader all of the text once", async () => {
   const feed = makeFeed();

@@ -8,7 +8,7 @@ import { narrowTo } from "../../domain/permissions.ts";
 import type { Profile } from "../../domain/profile.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { AgentBackend } from "../../ports/AgentBackend.ts";
-import { Transcripts } from "../../services/Transcripts.ts";
+import { Transcripts } from "../../services/transcripts/Transcripts.ts";
 import { SessionBackend } from "../promise/AgentSession.ts";
 import { makeCatalog } from "./catalog.ts";
 import { instructionsOf } from "./content.ts";

@@ -2,7 +2,7 @@ import { createInterface } from "node:readline";
 import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
-import type { Session } from "../../services/Session.ts";
+import type { Session } from "../../services/sessions/Session.ts";
 import { backendOf } from "./backend.ts";
 import type { FlagsOf } from "./commands.ts";
 import { EXIT, exitCodeOf, Quit } from "./exit.ts";

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Stream from "effect/Stream";
 import type { SessionEvent } from "../../domain/events.ts";
-import { type SessionSummary, Transcripts } from "../../services/Transcripts.ts";
+import { type SessionSummary, Transcripts } from "../../services/transcripts/Transcripts.ts";
 import type { FlagsOf } from "./commands.ts";
 import { errorLine, EXIT, Quit } from "./exit.ts";
 import { brief, costOf, spendOf, table } from "./lines.ts";

@@ -6,7 +6,7 @@ import * as FiberHandle from "effect/FiberHandle";
 import * as Schedule from "effect/Schedule";
 import * as Stream from "effect/Stream";
 import type { TurnwiseError } from "../../domain/errors.ts";
-import type { LocalHub } from "../../services/HubLocal.ts";
+import type { LocalHub } from "../../services/hub/local.ts";
 import { DEFAULT_LEASE_MS } from "../stores/sql/options.ts";
 import { toFrames } from "./frames.ts";
 import { ARRIVED, DEADLINE_MS, SessionEntity } from "./protocol.ts";

@@ -2,7 +2,7 @@ import * as Cause from "effect/Cause";
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
 import { BackendUnavailableError, TurnwiseError } from "../../domain/errors.ts";
-import type { Hub, SessionRef } from "../../services/Hub.ts";
+import type { Hub, SessionRef } from "../../services/hub/Hub.ts";
 import { fromFrames } from "./frames.ts";
 import { ARRIVED, DEADLINE_MS, SessionEntity } from "./protocol.ts";
 

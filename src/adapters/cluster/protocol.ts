@@ -2,7 +2,7 @@ import { InterruptOnTermination } from "effect/cluster/ClusterSchema";
 import * as Entity from "effect/cluster/Entity";
 import * as Rpc from "effect/rpc/Rpc";
 import * as Schema from "effect/Schema";
-import { HubError, operations } from "../../services/Hub.ts";
+import { HubError, operations } from "../../services/hub/Hub.ts";
 
 /** How long a request may look for its runner and wait for it: enough for a failover and then an agent's start. */
 export const DEADLINE_MS = 90_000;

@@ -10,8 +10,8 @@ import * as Schema from "effect/Schema";
 import { Failure, SessionEvent } from "../../domain/events.ts";
 import { ApprovalReply } from "../../domain/permissions.ts";
 import { Profile } from "../../domain/profile.ts";
-import { operations, SessionDetail, SessionInfo } from "../../services/Hub.ts";
-import { QuestionReply } from "../../services/Inbox.ts";
+import { operations, SessionDetail, SessionInfo } from "../../services/hub/Hub.ts";
+import { QuestionReply } from "../../services/approvals/inbox.ts";
 
 const { optionalKey } = Schema;
 

@@ -5,7 +5,7 @@ import * as HttpEffect from "effect/http/HttpEffect";
 import * as HttpRouter from "effect/http/HttpRouter";
 import * as HttpServer from "effect/http/HttpServer";
 import * as Layer from "effect/Layer";
-import { Hub } from "../../services/Hub.ts";
+import { Hub } from "../../services/hub/Hub.ts";
 import { Api, Owner } from "./api.ts";
 import { errorResponse, NoRouteError } from "./errors.ts";
 import { eventStream } from "./eventStream.ts";

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as HttpServerResponse from "effect/http/HttpServerResponse";
 import * as Stream from "effect/Stream";
 import type { SessionEvent } from "../../domain/events.ts";
-import type { Hub, SessionRef } from "../../services/Hub.ts";
+import type { Hub, SessionRef } from "../../services/hub/Hub.ts";
 
 /** Proxies and servers drop a connection that stays silent, some after only ten seconds. */
 const HEARTBEAT = "5 seconds";

@@ -9,7 +9,7 @@ import * as Layer from "effect/Layer";
 import * as Predicate from "effect/Predicate";
 import * as Redacted from "effect/Redacted";
 import { invoke } from "../../domain/callbacks.ts";
-import { ForbiddenError } from "../../services/Hub.ts";
+import { ForbiddenError } from "../../services/hub/Hub.ts";
 import { Gate, Owner, Respond } from "./api.ts";
 import { bodyTooLarge, errorResponse, explain, MediaTypeError, UnauthorizedError } from "./errors.ts";
 import type { HttpOptions } from "./options.ts";

@@ -8,9 +8,9 @@ import type { SessionEvent } from "../../domain/events.ts";
 import type { EventsOptions, SendOptions, Settings } from "../../domain/options.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { AgentBackend } from "../../ports/AgentBackend.ts";
-import type { AnswerResult, PendingRequest, Reply } from "../../services/Inbox.ts";
-import type { Session, SessionState } from "../../services/Session.ts";
-import type { SteerResult } from "../../services/Turn.ts";
+import type { AnswerResult, PendingRequest, Reply } from "../../services/approvals/inbox.ts";
+import type { Session, SessionState } from "../../services/sessions/Session.ts";
+import type { SteerResult } from "../../services/turns/turn.ts";
 import type { HostServices } from "../../wiring/host.ts";
 import { onAbort, Signal } from "./signals.ts";
 

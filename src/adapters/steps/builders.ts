@@ -1,4 +1,4 @@
-import type { AnyStep, ContextData, Step, StepFunction } from "../../services/Step.ts";
+import type { AnyStep, ContextData, Step, StepFunction } from "../../services/steps/Step.ts";
 import type { AgentStepOptions, ModelStepOptions, Typed } from "./options.ts";
 
 /** The options of `step.acpAgent`: those of the ACP backend, and those of a session and its turn. */

@@ -8,8 +8,8 @@ import { Budget } from "../../domain/spend.ts";
 import type { EmbedderTool } from "../../domain/tools.ts";
 import { callback } from "../../domain/validation.ts";
 import { SessionLifetime } from "../../domain/workflow.ts";
-import type { ContextData, StepFunction } from "../../services/Step.ts";
-import type { OnQuestion } from "../../services/Steps.ts";
+import type { ContextData, StepFunction } from "../../services/steps/Step.ts";
+import type { OnQuestion } from "../../services/steps/Steps.ts";
 import { NativeBackendOptions } from "../../wiring/native.ts";
 import { AcpBackendOptions } from "../acp/options.ts";
 

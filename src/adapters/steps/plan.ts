@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema";
 import type { TurnwiseError } from "../../domain/errors.ts";
 import { callback, decodeOptions } from "../../domain/validation.ts";
 import { Concurrency } from "../../domain/workflow.ts";
-import type { ContextData, Plan, StepFunction } from "../../services/Step.ts";
+import type { ContextData, Plan, StepFunction } from "../../services/steps/Step.ts";
 import { AgentStepOptions, ModelStepOptions } from "./options.ts";
 import { planAgent, planModel, type Venue } from "./planTurn.ts";
 

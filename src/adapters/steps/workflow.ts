@@ -5,7 +5,7 @@ import { InvalidOptionsError, messageOf } from "../../domain/errors.ts";
 import { InvalidWorkflowError, UnknownAgentError, UnknownToolError } from "../../domain/stepErrors.ts";
 import type { Awaitable, EmbedderTool } from "../../domain/tools.ts";
 import { decodeWorkflow, readWorkflow, type WorkflowDocument, type WorkflowNode } from "../../domain/workflow.ts";
-import type { Step, StepContext } from "../../services/Step.ts";
+import type { Step, StepContext } from "../../services/steps/Step.ts";
 import type { AcpAgent } from "../acp/options.ts";
 import { compile } from "../node/jsonSchema.ts";
 import { callModel, step } from "./builders.ts";

@@ -3,10 +3,10 @@ import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
 import * as Latch from "effect/Latch";
 import type * as Scope from "effect/Scope";
-import { SessionClosedError, type TurnwiseError } from "../domain/errors.ts";
-import type { Tenancy } from "../domain/transcript.ts";
+import { SessionClosedError, type TurnwiseError } from "../../domain/errors.ts";
+import type { Tenancy } from "../../domain/transcript.ts";
 import { SessionLimitError } from "./Hub.ts";
-import type { Session } from "./Session.ts";
+import type { Session } from "../sessions/Session.ts";
 
 /** One session's stay in the pool, from the start of its opening to the release of its lease. */
 export interface Seat {

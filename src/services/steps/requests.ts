@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect";
 import * as PubSub from "effect/PubSub";
 import * as Stream from "effect/Stream";
-import type { InvalidAnswerError } from "../domain/errors.ts";
-import type { EventOf, PermissionOption } from "../domain/events.ts";
-import type { ApprovalReply } from "../domain/permissions.ts";
-import type { AnswerResult } from "./Inbox.ts";
-import type { Session } from "./Session.ts";
+import type { InvalidAnswerError } from "../../domain/errors.ts";
+import type { EventOf, PermissionOption } from "../../domain/events.ts";
+import type { ApprovalReply } from "../../domain/permissions.ts";
+import type { AnswerResult } from "../approvals/inbox.ts";
+import type { Session } from "../sessions/Session.ts";
 import type { StepEvent } from "./Step.ts";
 
 /** An approval that waits for a person, with the step and the agent that it is for. */

@@ -5,8 +5,8 @@ import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import type * as Scope from "effect/Scope";
 import type * as Tracer from "effect/Tracer";
-import type { EventBody } from "../domain/events.ts";
-import { totalTokens } from "../domain/spend.ts";
+import type { EventBody } from "../../domain/events.ts";
+import { totalTokens } from "../../domain/spend.ts";
 
 /** The span of an open session. It ends with the scope. */
 export const sessionSpan = (sessionId: string, profile: string): Effect.Effect<Tracer.Span, never, Scope.Scope> =>

@@ -2,11 +2,11 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Schema from "effect/Schema";
-import { invoke } from "../domain/callbacks.ts";
-import { InvalidOptionsError } from "../domain/errors.ts";
-import { type EmbedderTool, type ToolDefinition, ToolOutput } from "../domain/tools.ts";
-import type { Channel } from "../ports/AgentBackend.ts";
-import { type Check, JsonSchemas } from "../ports/JsonSchemas.ts";
+import { invoke } from "../../domain/callbacks.ts";
+import { InvalidOptionsError } from "../../domain/errors.ts";
+import { type EmbedderTool, type ToolDefinition, ToolOutput } from "../../domain/tools.ts";
+import type { Channel } from "../../ports/AgentBackend.ts";
+import { type Check, JsonSchemas } from "../../ports/JsonSchemas.ts";
 
 /** The turn in which embedder tools run. */
 export interface ToolTurn {

@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect";
-import { mapStrings } from "../domain/display.ts";
-import { CapabilityUnsupportedError } from "../domain/errors.ts";
-import type { Secrets } from "../domain/secrets.ts";
-import type { Budget } from "../domain/spend.ts";
-import type { AgentBackend, BackendContext, BackendSession, Capabilities, Channel } from "../ports/AgentBackend.ts";
-import type { Journal } from "./Journal.ts";
-import { toolError } from "./Tools.ts";
+import { mapStrings } from "../../domain/display.ts";
+import { CapabilityUnsupportedError } from "../../domain/errors.ts";
+import type { Secrets } from "../../domain/secrets.ts";
+import type { Budget } from "../../domain/spend.ts";
+import type { AgentBackend, BackendContext, BackendSession, Capabilities, Channel } from "../../ports/AgentBackend.ts";
+import type { Journal } from "../transcripts/journal.ts";
+import { toolError } from "../tools/Tools.ts";
 
 /** What a backend's reports go to. */
 export interface Outlet {

@@ -1,8 +1,8 @@
 import type * as Stream from "effect/Stream";
-import { isDelta, isSameRun } from "../domain/events.ts";
-import type { Item } from "../domain/items.ts";
-import { TextRun } from "../domain/textRun.ts";
-import { makeBell } from "./bell.ts";
+import { isDelta, isSameRun } from "../../domain/events.ts";
+import type { Item } from "../../domain/items.ts";
+import { TextRun } from "../../domain/textRun.ts";
+import { makeBell } from "../followers.ts";
 import type { StepEvent } from "./Step.ts";
 
 /** What a step publishes: an event, and the items that it completes. */

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
-import { invoke } from "../domain/callbacks.ts";
+import { invoke } from "../../domain/callbacks.ts";
 import {
   exceedsProfile,
   fallback,
@@ -11,9 +11,9 @@ import {
   lets,
   type PermissionOptions,
   type Verdict,
-} from "../domain/permissions.ts";
-import type { Profile } from "../domain/profile.ts";
-import type { Authorization } from "../ports/AgentBackend.ts";
+} from "../../domain/permissions.ts";
+import type { Profile } from "../../domain/profile.ts";
+import type { Authorization } from "../../ports/AgentBackend.ts";
 
 /** What decides the calls of one turn. */
 export interface Rules extends PermissionOptions {

@@ -5,18 +5,18 @@ import * as Layer from "effect/Layer";
 import * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
 import type * as Tracer from "effect/Tracer";
-import { conversationOf, digestOf } from "../domain/digest.ts";
-import { present } from "../domain/display.ts";
-import { EventsOptions, type SessionOptions, Settings } from "../domain/options.ts";
-import { looseEnds, turnEnd } from "../domain/turn.ts";
-import { decodeOptions } from "../domain/validation.ts";
-import { AgentBackend } from "../ports/AgentBackend.ts";
-import { attach, type Attachment, type AttachOptions } from "./Attachment.ts";
-import { makeJournal } from "./Journal.ts";
+import { conversationOf, digestOf } from "../../domain/digest.ts";
+import { present } from "../../domain/display.ts";
+import { EventsOptions, type SessionOptions, Settings } from "../../domain/options.ts";
+import { looseEnds, turnEnd } from "../../domain/turn.ts";
+import { decodeOptions } from "../../domain/validation.ts";
+import { AgentBackend } from "../../ports/AgentBackend.ts";
+import { attach, type Attachment, type AttachOptions } from "./openBackend.ts";
+import { makeJournal } from "../transcripts/journal.ts";
 import type { Session } from "./Session.ts";
-import type { ToolSet } from "./Tools.ts";
-import type { OpenLog, Transcripts } from "./Transcripts.ts";
-import type { Slot, Turns } from "./Turns.ts";
+import type { ToolSet } from "../tools/Tools.ts";
+import type { OpenLog, Transcripts } from "../transcripts/Transcripts.ts";
+import type { Slot, Turns } from "../turns/Turns.ts";
 
 /** A session's checked options, the services that it uses, and the scopes that hold its parts. */
 export interface Setup extends AttachOptions {

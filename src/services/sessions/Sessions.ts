@@ -9,25 +9,25 @@ import {
   InvalidOptionsError,
   type SessionBusyError,
   type SessionExistsError,
-} from "../domain/errors.ts";
-import { SessionOptions } from "../domain/options.ts";
-import { isSupervised } from "../domain/permissions.ts";
-import { Secrets } from "../domain/secrets.ts";
-import { decodeSessionId, type Tenancy } from "../domain/transcript.ts";
-import { decodeOptions } from "../domain/validation.ts";
-import { AgentBackend, type OpenError, type RestoreError } from "../ports/AgentBackend.ts";
-import type { JsonSchemas } from "../ports/JsonSchemas.ts";
-import type { ReadError, TranscriptStore } from "../ports/TranscriptStore.ts";
-import { Workspace } from "../ports/Workspace.ts";
-import { Approvals } from "./Approvals.ts";
-import { attach } from "./Attachment.ts";
-import type { WriteError } from "./Journal.ts";
+} from "../../domain/errors.ts";
+import { SessionOptions } from "../../domain/options.ts";
+import { isSupervised } from "../../domain/permissions.ts";
+import { Secrets } from "../../domain/secrets.ts";
+import { decodeSessionId, type Tenancy } from "../../domain/transcript.ts";
+import { decodeOptions } from "../../domain/validation.ts";
+import { AgentBackend, type OpenError, type RestoreError } from "../../ports/AgentBackend.ts";
+import type { JsonSchemas } from "../../ports/JsonSchemas.ts";
+import type { ReadError, TranscriptStore } from "../../ports/TranscriptStore.ts";
+import { Workspace } from "../../ports/Workspace.ts";
+import { Approvals } from "../approvals/decide.ts";
+import { attach } from "./openBackend.ts";
+import type { WriteError } from "../transcripts/journal.ts";
 import { makeSession, type Setup } from "./makeSession.ts";
 import type { Session } from "./Session.ts";
-import { sessionSpan } from "./spans.ts";
-import { Tools } from "./Tools.ts";
-import { Transcripts } from "./Transcripts.ts";
-import { Turns } from "./Turns.ts";
+import { sessionSpan } from "../turns/spans.ts";
+import { Tools } from "../tools/Tools.ts";
+import { Transcripts } from "../transcripts/Transcripts.ts";
+import { Turns } from "../turns/Turns.ts";
 
 type AccessError = OpenError | RestoreError | ReadError | WriteError | SessionBusyError;
 

@@ -3,12 +3,12 @@ import type * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
 import * as SchemaTransformation from "effect/SchemaTransformation";
 import type * as Stream from "effect/Stream";
-import { errorClass, TurnwiseError } from "../domain/errors.ts";
-import { CostSource, Failure, SessionEvent, toFailure, TokenUsage, TurnStatus } from "../domain/events.ts";
-import { EventsOptions } from "../domain/options.ts";
-import { ApprovalReply } from "../domain/permissions.ts";
-import { Profile } from "../domain/profile.ts";
-import { QuestionReply } from "./Inbox.ts";
+import { errorClass, TurnwiseError } from "../../domain/errors.ts";
+import { CostSource, Failure, SessionEvent, toFailure, TokenUsage, TurnStatus } from "../../domain/events.ts";
+import { EventsOptions } from "../../domain/options.ts";
+import { ApprovalReply } from "../../domain/permissions.ts";
+import { Profile } from "../../domain/profile.ts";
+import { QuestionReply } from "../approvals/inbox.ts";
 
 const { optional } = Schema;
 

@@ -3,12 +3,12 @@ import * as Equal from "effect/Equal";
 import * as Exit from "effect/Exit";
 import * as Scope from "effect/Scope";
 import * as Semaphore from "effect/Semaphore";
-import { InvalidOptionsError, type TurnwiseError } from "../domain/errors.ts";
-import { SessionAgentConflictError, SessionCapabilityConflictError } from "../domain/stepErrors.ts";
-import type { KeepAlive } from "../domain/workflow.ts";
-import type { Session } from "./Session.ts";
+import { InvalidOptionsError, type TurnwiseError } from "../../domain/errors.ts";
+import { SessionAgentConflictError, SessionCapabilityConflictError } from "../../domain/stepErrors.ts";
+import type { KeepAlive } from "../../domain/workflow.ts";
+import type { Session } from "../sessions/Session.ts";
 import type { TurnPlan } from "./Step.ts";
-import type { Frame } from "./stepFrame.ts";
+import type { Frame } from "./frame.ts";
 
 /** An agent that a harness is holding. */
 export interface AcpSessionInfo {

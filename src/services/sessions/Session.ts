@@ -6,17 +6,17 @@ import type {
   InvalidOptionsError,
   SessionBusyError,
   SessionClosedError,
-} from "../domain/errors.ts";
-import type { SessionEvent } from "../domain/events.ts";
-import type { LastTurn } from "../domain/log.ts";
-import type { EventsOptions, SendOptions, Settings } from "../domain/options.ts";
-import type { Spend } from "../domain/spend.ts";
-import type { AgentBackend, BackendStatus, ConfigureError, OpenError, RestoreError } from "../ports/AgentBackend.ts";
-import type { ReadError } from "../ports/TranscriptStore.ts";
-import type { AnswerResult, PendingRequest, Reply } from "./Inbox.ts";
-import type { WriteError } from "./Journal.ts";
-import type { SteerResult } from "./Turn.ts";
-import type { SendError, Turn } from "./Turns.ts";
+} from "../../domain/errors.ts";
+import type { SessionEvent } from "../../domain/events.ts";
+import type { LastTurn } from "../../domain/log.ts";
+import type { EventsOptions, SendOptions, Settings } from "../../domain/options.ts";
+import type { Spend } from "../../domain/spend.ts";
+import type { AgentBackend, BackendStatus, ConfigureError, OpenError, RestoreError } from "../../ports/AgentBackend.ts";
+import type { ReadError } from "../../ports/TranscriptStore.ts";
+import type { AnswerResult, PendingRequest, Reply } from "../approvals/inbox.ts";
+import type { WriteError } from "../transcripts/journal.ts";
+import type { SteerResult } from "../turns/turn.ts";
+import type { SendError, Turn } from "../turns/Turns.ts";
 
 /** A session's backend as it is now. */
 export interface BackendInfo extends BackendStatus {

@@ -4,17 +4,17 @@ import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as Fiber from "effect/Fiber";
 import * as Semaphore from "effect/Semaphore";
-import { capabilityFor } from "../domain/content.ts";
-import { present } from "../domain/display.ts";
-import { CapabilityUnsupportedError, messageOf, TurnFailedError, TurnwiseError } from "../domain/errors.ts";
-import type { EventBody, EventOf } from "../domain/events.ts";
-import type { SendOptions } from "../domain/options.ts";
-import { outputInstruction, parseOutput } from "../domain/output.ts";
-import { finalAnswerOf, looseEnds, type Outcome, turnEnd } from "../domain/turn.ts";
-import type { BackendSession, BackendTurn, Channel } from "../ports/AgentBackend.ts";
-import type { Link } from "./Journal.ts";
-import { makeRecorder, type Recorder, type RecorderOptions } from "./Recorder.ts";
-import type { Stopping } from "./Stopping.ts";
+import { capabilityFor } from "../../domain/content.ts";
+import { present } from "../../domain/display.ts";
+import { CapabilityUnsupportedError, messageOf, TurnFailedError, TurnwiseError } from "../../domain/errors.ts";
+import type { EventBody, EventOf } from "../../domain/events.ts";
+import type { SendOptions } from "../../domain/options.ts";
+import { outputInstruction, parseOutput } from "../../domain/output.ts";
+import { finalAnswerOf, looseEnds, type Outcome, turnEnd } from "../../domain/turn.ts";
+import type { BackendSession, BackendTurn, Channel } from "../../ports/AgentBackend.ts";
+import type { Link } from "../transcripts/journal.ts";
+import { makeRecorder, type Recorder, type RecorderOptions } from "../transcripts/recorder.ts";
+import type { Stopping } from "../Stopping.ts";
 
 /** What became of text that was sent to a running turn. */
 export type SteerResult = "injected" | "queued" | "no_turn";

@@ -2,17 +2,17 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Scope from "effect/Scope";
 import * as Tracer from "effect/Tracer";
-import { DEFAULT_APPROVAL_TIMEOUT_MS, type SendOptions, type SessionOptions } from "../domain/options.ts";
-import { isSupervised } from "../domain/permissions.ts";
-import { type Budget, overspent, type SpendMeter } from "../domain/spend.ts";
-import type { Channel } from "../ports/AgentBackend.ts";
-import type { Approvals } from "./Approvals.ts";
-import { type CallingSession, CallingTurn } from "./CallingTurn.ts";
-import type { Inbox } from "./Inbox.ts";
-import { Oversight } from "./Oversight.ts";
+import { DEFAULT_APPROVAL_TIMEOUT_MS, type SendOptions, type SessionOptions } from "../../domain/options.ts";
+import { isSupervised } from "../../domain/permissions.ts";
+import { type Budget, overspent, type SpendMeter } from "../../domain/spend.ts";
+import type { Channel } from "../../ports/AgentBackend.ts";
+import type { Approvals } from "../approvals/decide.ts";
+import { type CallingSession, CallingTurn } from "./delegation.ts";
+import type { Inbox } from "../approvals/inbox.ts";
+import { Oversight } from "../Oversight.ts";
 import type { TurnSpans } from "./spans.ts";
-import type { ToolSet } from "./Tools.ts";
-import type { TurnOptions } from "./Turn.ts";
+import type { ToolSet } from "../tools/Tools.ts";
+import type { TurnOptions } from "./turn.ts";
 
 /** What all the turns of a session are connected to. */
 export interface Switchboard {

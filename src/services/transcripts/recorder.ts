@@ -1,4 +1,4 @@
-import { present } from "../domain/display.ts";
+import { present } from "../../domain/display.ts";
 import {
   type BackendEvent,
   type Delta,
@@ -6,11 +6,11 @@ import {
   isDelta,
   isSameRun,
   type SessionEvent,
-} from "../domain/events.ts";
-import { isWellFormed } from "../domain/log.ts";
-import type { Secrets } from "../domain/secrets.ts";
-import type { SpendMeter } from "../domain/spend.ts";
-import type { Journal } from "./Journal.ts";
+} from "../../domain/events.ts";
+import { isWellFormed } from "../../domain/log.ts";
+import type { Secrets } from "../../domain/secrets.ts";
+import type { SpendMeter } from "../../domain/spend.ts";
+import type { Journal } from "./journal.ts";
 
 /** The one way into the journal for the events of a turn, or of the time between turns. */
 export interface Recorder {

@@ -4,12 +4,12 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
-import { foreignCursor, fromCursor, type Position, unseen } from "../domain/cursor.ts";
-import { type SessionBusyError, type SessionExistsError, type SessionNotFoundError } from "../domain/errors.ts";
-import type { SessionEvent } from "../domain/events.ts";
-import { entriesOf, type LastTurn, type LogEntry, type Standing, standingOf } from "../domain/log.ts";
-import type { Spend } from "../domain/spend.ts";
-import { cap } from "../domain/text.ts";
+import { foreignCursor, fromCursor, type Position, unseen } from "../../domain/cursor.ts";
+import { type SessionBusyError, type SessionExistsError, type SessionNotFoundError } from "../../domain/errors.ts";
+import type { SessionEvent } from "../../domain/events.ts";
+import { entriesOf, type LastTurn, type LogEntry, type Standing, standingOf } from "../../domain/log.ts";
+import type { Spend } from "../../domain/spend.ts";
+import { cap } from "../../domain/text.ts";
 import {
   decodeHeader,
   decodeRecords,
@@ -17,9 +17,9 @@ import {
   sessionExists,
   type Tenancy,
   TRANSCRIPT_VERSION,
-} from "../domain/transcript.ts";
-import { type ReadError, type StoreError, TranscriptStore } from "../ports/TranscriptStore.ts";
-import type { Journal, JournalOptions } from "./Journal.ts";
+} from "../../domain/transcript.ts";
+import { type ReadError, type StoreError, TranscriptStore } from "../../ports/TranscriptStore.ts";
+import type { Journal, JournalOptions } from "./journal.ts";
 
 /** A stored session at a glance. */
 export interface SessionSummary extends Spend {

@@ -1,10 +1,10 @@
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
-import type { Profile } from "../domain/profile.ts";
-import type { BackendContext, Channel } from "../ports/AgentBackend.ts";
-import type { Desk } from "./Approvals.ts";
-import type { Overseer } from "./Oversight.ts";
+import type { Profile } from "../../domain/profile.ts";
+import type { BackendContext, Channel } from "../../ports/AgentBackend.ts";
+import type { Desk } from "../approvals/decide.ts";
+import type { Overseer } from "../Oversight.ts";
 
 /** What a delegate inherits from the session that it works for. */
 export interface CallingSession extends Pick<BackendContext, "profile" | "workdir" | "hidden"> {

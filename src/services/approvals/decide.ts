@@ -2,14 +2,14 @@ import * as Clock from "effect/Clock";
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
-import { isShowable } from "../domain/display.ts";
-import { type ApprovalReply, chooseOption, type Verdict } from "../domain/permissions.ts";
-import type { Authorization, Channel, Question } from "../ports/AgentBackend.ts";
-import type { Inbox, PendingRequest, Response } from "./Inbox.ts";
-import type { Overseer } from "./Oversight.ts";
-import type { Recorder } from "./Recorder.ts";
+import { isShowable } from "../../domain/display.ts";
+import { type ApprovalReply, chooseOption, type Verdict } from "../../domain/permissions.ts";
+import type { Authorization, Channel, Question } from "../../ports/AgentBackend.ts";
+import type { Inbox, PendingRequest, Response } from "./inbox.ts";
+import type { Overseer } from "../Oversight.ts";
+import type { Recorder } from "../transcripts/recorder.ts";
 import { type Referral, type Resolution, resolve, type Rules } from "./resolver.ts";
-import type { Stopping } from "./Stopping.ts";
+import type { Stopping } from "../Stopping.ts";
 
 /** Where the approvals and questions of one turn go. */
 export interface DeskOptions {

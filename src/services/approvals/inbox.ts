@@ -2,10 +2,10 @@ import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
 import * as Result from "effect/Result";
 import * as Schema from "effect/Schema";
-import { InvalidAnswerError } from "../domain/errors.ts";
-import type { EventOf } from "../domain/events.ts";
-import { ApprovalReply, optionsMeaning } from "../domain/permissions.ts";
-import { describeSchemaError } from "../domain/validation.ts";
+import { InvalidAnswerError } from "../../domain/errors.ts";
+import type { EventOf } from "../../domain/events.ts";
+import { ApprovalReply, optionsMeaning } from "../../domain/permissions.ts";
+import { describeSchemaError } from "../../domain/validation.ts";
 
 /** A request that waits for a person. */
 export type PendingRequest = EventOf<"approval_requested" | "question">;

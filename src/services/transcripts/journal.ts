@@ -4,13 +4,13 @@ import * as Result from "effect/Result";
 import type * as Schema from "effect/Schema";
 import * as Semaphore from "effect/Semaphore";
 import * as Stream from "effect/Stream";
-import { located, type Position, type StoredEvent, toCursor, unseen } from "../domain/cursor.ts";
-import { type LeaseLostError, messageOf, TranscriptStoreError } from "../domain/errors.ts";
-import { type Delta, type EventBody, isDelta, isSameRun, type SessionEvent } from "../domain/events.ts";
-import type { StateRecord } from "../domain/log.ts";
-import { TextRun } from "../domain/textRun.ts";
-import type { TranscriptRecord } from "../domain/transcript.ts";
-import { makeBell } from "./bell.ts";
+import { located, type Position, type StoredEvent, toCursor, unseen } from "../../domain/cursor.ts";
+import { type LeaseLostError, messageOf, TranscriptStoreError } from "../../domain/errors.ts";
+import { type Delta, type EventBody, isDelta, isSameRun, type SessionEvent } from "../../domain/events.ts";
+import type { StateRecord } from "../../domain/log.ts";
+import { TextRun } from "../../domain/textRun.ts";
+import type { TranscriptRecord } from "../../domain/transcript.ts";
+import { makeBell } from "../followers.ts";
 
 /** Why the log could not be written. */
 export type WriteError = TranscriptStoreError | LeaseLostError;

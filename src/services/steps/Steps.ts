@@ -4,29 +4,29 @@ import * as Effect from "effect/Effect";
 import type * as Fiber from "effect/Fiber";
 import * as Predicate from "effect/Predicate";
 import * as Stream from "effect/Stream";
-import { attempt, invoke } from "../domain/callbacks.ts";
+import { attempt, invoke } from "../../domain/callbacks.ts";
 import {
   type InvalidAnswerError,
   InvalidOptionsError,
   messageOf,
   SessionClosedError,
   TurnwiseError,
-} from "../domain/errors.ts";
-import type { Item } from "../domain/items.ts";
-import { narrowest } from "../domain/profile.ts";
-import type { Budget } from "../domain/spend.ts";
-import { CancelledError, StepFailedError } from "../domain/stepErrors.ts";
-import type { Awaitable } from "../domain/tools.ts";
-import { decodeOptions } from "../domain/validation.ts";
-import type { Question } from "../ports/AgentBackend.ts";
-import type { Caller } from "./CallingTurn.ts";
-import type { AnswerResult } from "./Inbox.ts";
+} from "../../domain/errors.ts";
+import type { Item } from "../../domain/items.ts";
+import { narrowest } from "../../domain/profile.ts";
+import type { Budget } from "../../domain/spend.ts";
+import { CancelledError, StepFailedError } from "../../domain/stepErrors.ts";
+import type { Awaitable } from "../../domain/tools.ts";
+import { decodeOptions } from "../../domain/validation.ts";
+import type { Question } from "../../ports/AgentBackend.ts";
+import type { Caller } from "../turns/delegation.ts";
+import type { AnswerResult } from "../approvals/inbox.ts";
 import type { AnyStep, ContextData, Placement, Plan, Step, StepContext, StepEvent, StepFunction } from "./Step.ts";
-import { type FeedOptions, makeFeed } from "./stepFeed.ts";
-import { contextOf, ContextOptions, type Frame, frameOf, rootFrame } from "./stepFrame.ts";
-import { type AcpSessionInfo, makePool } from "./stepPool.ts";
-import { makeRequests, type PermissionDecision, type PermissionPrompt } from "./stepRequests.ts";
-import { type Delegate, type Stage, takeTurn } from "./stepTurn.ts";
+import { type FeedOptions, makeFeed } from "./feed.ts";
+import { contextOf, ContextOptions, type Frame, frameOf, rootFrame } from "./frame.ts";
+import { type AcpSessionInfo, makePool } from "./pool.ts";
+import { makeRequests, type PermissionDecision, type PermissionPrompt } from "./requests.ts";
+import { type Delegate, type Stage, takeTurn } from "./turn.ts";
 
 /** Runs steps on sessions. Closing its scope ends its runs and closes every session that it holds. */
 export class Steps extends Context.Service<
