@@ -1,6 +1,6 @@
 export { ContentBlock } from "./domain/content.ts";
 export { Price } from "./domain/cost.ts";
-export { PathDeniedError, SpawnError } from "./domain/errors.ts";
+export { PathDeniedError, SpawnError, ToolFailedError } from "./domain/errors.ts";
 export {
   type BackendEvent,
   CostSource,
@@ -41,13 +41,15 @@ export { JsonSchemas } from "./ports/JsonSchemas.ts";
 export { type Mount, Sandbox } from "./ports/Sandbox.ts";
 export { type ReadError, type StoreError, TranscriptStore } from "./ports/TranscriptStore.ts";
 export { type PolicyRequest, Workspace } from "./ports/Workspace.ts";
-export { Approvals } from "./services/approvals/decide.ts";
+export { Approvals } from "./services/approvals/Approvals.ts";
 export type { WriteError } from "./services/transcripts/journal.ts";
 export type { HandOffError, Session } from "./services/sessions/Session.ts";
 export { type CreateError, type ResumeError, Sessions } from "./services/sessions/Sessions.ts";
 export { Tools } from "./services/tools/Tools.ts";
-export { type SessionSummary, Transcripts } from "./services/transcripts/Transcripts.ts";
-export { type SendError, type Turn, Turns } from "./services/turns/Turns.ts";
+export { Transcripts } from "./services/transcripts/Transcripts.ts";
+export type { SessionSummary } from "./domain/session/summary.ts";
+export type { SendError, Turn } from "./services/turns/slot.ts";
+export { type RunningTurn, Turns } from "./services/turns/Turns.ts";
 export { AcpBackend } from "./wiring/acp.ts";
 export { NativeBackend, NativeBackendOptions } from "./wiring/native.ts";
 export { type HostServices, NodeHost, type NodeHostOptions } from "./wiring/host.ts";

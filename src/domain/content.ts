@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema";
+import type { EventBody } from "./events.ts";
 
 const extras = {
   annotations: Schema.optional(Schema.NullOr(Schema.JsonObject)),
@@ -38,4 +39,25 @@ export const capabilityFor: Partial<Record<ContentBlock["type"], "image" | "audi
   image: "image",
   audio: "audio",
   resource: "embeddedContext",
+};
+
+type Attachment = NonNullable<EventBody<"turn_start">["content"]>[number];
+
+const textBytes = (text: string) => new TextEncoder().encode(text).length;
+const base64Bytes = (data: string) => Math.floor((data.replace(/==?$/, "").length * 3) / 4);
+
+/** What the log keeps of a block. */
+export const attachmentOf = (block: ContentBlock): Attachment => {
+  const { type } = block;
+  if (block.type === "text") return { type, size: textBytes(block.text) };
+  if (block.type === "resource_link")
+    return {
+      type,
+      mimeType: block.mimeType ?? undefined,
+      size: (block.size ?? -1) < 0 ? undefined : Number(block.size),
+    };
+  if (block.type !== "resource") return { type, mimeType: block.mimeType, size: base64Bytes(block.data) };
+  const { resource } = block;
+  const size = "text" in resource ? textBytes(resource.text) : base64Bytes(resource.blob);
+  return { type, mimeType: resource.mimeType ?? undefined, size };
 };

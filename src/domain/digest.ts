@@ -28,7 +28,7 @@ const lineOf = (event: EventBody): Line | undefined => {
     case "turn_start":
       return { speaker: "User", text: event.prompt };
     case "steer":
-      return { speaker: "User", text: event.text };
+      return event.delivery === "undelivered" ? undefined : { speaker: "User", text: event.text };
     case "text_delta":
       return { speaker: "Assistant", text: event.text };
     case "tool_call":

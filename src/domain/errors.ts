@@ -82,6 +82,8 @@ export class LeaseLostError extends errorClass("TRANSCRIPT_LEASE_LOST") {}
 export class CredentialsNotConfiguredError extends errorClass("CREDENTIALS_NOT_CONFIGURED") {}
 /** The path policy refuses a file. */
 export class PathDeniedError extends errorClass("PATH_DENIED") {}
+/** An application's tool threw, or returned something other than a result. The model is told, and the turn goes on. */
+export class ToolFailedError extends errorClass("TOOL_FAILED") {}
 /** A program could not be started. */
 export class SpawnError extends errorClass("SPAWN_FAILED") {}
 

@@ -1,3 +1,4 @@
+import * as Record from "effect/Record";
 import * as Schema from "effect/Schema";
 
 const { optional } = Schema;
@@ -93,12 +94,24 @@ const envelope = {
 const event = <const Type extends string, const Fields extends Schema.Struct.Fields>(type: Type, fields: Fields) =>
   Schema.Struct({ type: Schema.Literal(type), ...fields, ...envelope });
 
-const request = { requestId: Schema.String, expiresAt: Schema.String, answerable: Schema.Boolean };
+const request = {
+  requestId: Schema.String,
+  expiresAt: Schema.String,
+  answerable: Schema.Boolean,
+  /** Part of it was too large for an event. While it is open, `session.request` gives the whole. */
+  truncated: optional(Schema.Boolean),
+};
 const cost = { costUsd: Dollars, costSource: CostSource };
 
 /** Everything that a session reports. A later release may add types, so ignore the ones that you do not know. */
 export const SessionEvent = Schema.Union([
-  event("turn_start", { prompt: Schema.String }),
+  event("turn_start", {
+    prompt: Schema.String,
+    /** What was attached to the prompt. `size` is in bytes. */
+    content: optional(
+      Schema.Array(Schema.Struct({ type: Schema.String, mimeType: optional(Schema.String), size: optional(Count) })),
+    ),
+  }),
   event("text_delta", { round: Count, text: Schema.String }),
   event("thinking_delta", { round: Count, text: Schema.String }),
   event("stream_reset", { round: Count, attempt: Count }),
@@ -135,6 +148,7 @@ export const SessionEvent = Schema.Union([
   event("question_resolved", {
     requestId: Schema.String,
     outcome: Schema.Literals(["answered", "timeout", "cancelled", "declined"]),
+    answer: optional(Schema.String),
   }),
   event("usage", {
     round: Count,
@@ -152,7 +166,7 @@ export const SessionEvent = Schema.Union([
     entries: Schema.Array(Schema.Struct({ content: Schema.String, status: Schema.String, priority: Schema.String })),
   }),
   event("compaction", { tokensBefore: optional(Count), tokensAfter: optional(Count) }),
-  event("steer", { text: Schema.String, delivery: Schema.Literals(["injected", "queued"]) }),
+  event("steer", { text: Schema.String, delivery: Schema.Literals(["injected", "queued", "undelivered"]) }),
   event("handoff", { from: Schema.String, to: Schema.String }),
   event("client_activity", {
     method: Schema.String,
@@ -174,6 +188,21 @@ export const SessionEvent = Schema.Union([
   }),
 ]);
 export type SessionEvent = typeof SessionEvent.Type;
+
+/** The same fields with any string in the place of each enumeration. */
+const opened = (fields: Schema.Struct.Fields): Schema.Struct.Fields =>
+  Record.map(fields, (field) => ("literals" in field ? Schema.String : field));
+
+/** An event as a later release may have stored it, with values that this one does not have. */
+export const ReadableEvent = Schema.Union(
+  SessionEvent.members.map(({ fields }) =>
+    Schema.Struct({
+      ...opened(fields),
+      ...("options" in fields && { options: optional(Schema.Array(Schema.Struct(opened(PermissionOption.fields)))) }),
+      type: fields.type,
+    }),
+  ),
+);
 
 /** The event of one type, such as `EventOf<"turn_end">`. */
 export type EventOf<Type extends SessionEvent["type"]> = Extract<SessionEvent, { readonly type: Type }>;

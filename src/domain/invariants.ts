@@ -1,5 +1,5 @@
 import type { SessionEvent } from "./events.ts";
-import { looseEnds, outputOf } from "./turn.ts";
+import { outputOf } from "./turn.ts";
 
 /** What an event opens or closes, if anything. */
 const pairOf = (event: SessionEvent): readonly [opens: boolean, key: string] | undefined => {
@@ -19,7 +19,7 @@ const brokenInTurn = (events: ReadonlyArray<SessionEvent>): string | undefined =
     if (opens) open.add(key);
     else open.delete(key);
   }
-  if (looseEnds(events).length > 0) return `leaves ${[...open].join(", ")} open`;
+  if (open.size > 0) return `leaves ${[...open].join(", ")} open`;
   return end.output === outputOf(events) ? undefined : "has an output that is not its text";
 };
 

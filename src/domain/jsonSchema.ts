@@ -1,5 +1,6 @@
 import * as Predicate from "effect/Predicate";
 import * as Record from "effect/Record";
+import { at } from "./json.ts";
 
 /** A JSON Schema, from anyone: no keyword can be trusted to have its proper type. */
 export type JsonSchema = Readonly<Record<string, unknown>>;
@@ -14,11 +15,8 @@ export const objectsIn = (list: unknown): Array<JsonSchema> =>
 export const follow = (schema: JsonSchema, root: JsonSchema, hops = 0): JsonSchema => {
   const { $ref } = schema;
   if (!Predicate.isString($ref) || !/^#(\/|$)/.test($ref) || hops === MAX_HOPS) return schema;
-  const target = $ref
-    .split("/")
-    .slice(1)
-    .map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"))
-    .reduce<unknown>((value, key) => (Predicate.hasProperty(value, key) ? value[key] : undefined), root);
+  const steps = $ref.split("/").map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const target = at(root, ...steps.slice(1));
   return Predicate.isObject(target) ? follow(target, root, hops + 1) : schema;
 };
 

@@ -1,13 +1,16 @@
 import * as Option from "effect/Option";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
+import { isTooDeep } from "./json.ts";
 import { follow, type JsonSchema, objectsIn } from "./jsonSchema.ts";
 import type { ToolCallPart } from "./modelMessage.ts";
 import type { ToolDefinition } from "./tools.ts";
 
 const MAX_DEPTH = 32;
 
-const decodeJson = Schema.decodeOption(Schema.fromJsonString(Schema.Unknown));
+const decodeJson = Schema.decodeOption(
+  Schema.fromJsonString(Schema.Unknown.check(Schema.makeFilter((json) => !isTooDeep(json)))),
+);
 
 /** The JSON that a model wrote, or `undefined`. A line break or a tab that it left bare inside a string stands for itself. */
 export const parseLeniently = (text: string): unknown =>

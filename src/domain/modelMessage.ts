@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema";
+import { mapStrings } from "./display.ts";
 
 const OptionalString = Schema.optional(Schema.String);
 
@@ -119,4 +120,24 @@ export const withoutImages = <M extends ModelMessage>(
     content: `${message.content}\n[An image is left out: the model could not take it.]`,
     images: kept.length > 0 ? kept : undefined,
   };
+};
+
+/** A message with all that anyone wrote in it passed through `map`, and its structure as it was. */
+export const mapText = (message: ModelMessage, map: (text: string) => string): ModelMessage => {
+  if (message.role === "tool") return { ...message, content: map(message.content) };
+  if (message.role === "user")
+    return {
+      ...message,
+      content: message.content.map((part) => (part.type === "text" ? { ...part, text: map(part.text) } : part)),
+    };
+  const content = message.content.map((part): AssistantPart => {
+    if (part.type === "tool_call") {
+      const input = mapStrings(part.input, map) as ToolCallPart["input"];
+      return { ...part, input, malformed: part.malformed && map(part.malformed) };
+    }
+    // These two hold JSON, which may repeat the thinking in the clear.
+    const [details, metadata] = [part.seal?.details, part.seal?.metadata].map((json) => json && map(json));
+    return { ...part, text: map(part.text), seal: part.seal && { ...part.seal, details, metadata } };
+  });
+  return { ...message, content };
 };

@@ -29,6 +29,8 @@ export const SessionOptions = Schema.Struct({
   approvalTimeoutMs: optional(Schema.Int.check(Schema.isBetween({ minimum: 30_000, maximum: 3_600_000 }))),
   /** A turn that runs this long ends `timed_out`. There is no limit by default. */
   turnTimeoutMs: optional(Milliseconds),
+  /** How long a write to the store may take before it counts as failed; 8 seconds by default. */
+  storeTimeoutMs: optional(Milliseconds),
   budget: optional(Budget),
   ...PermissionOptions.fields,
 }).check(
@@ -67,3 +69,9 @@ export const EventsOptions = Schema.Struct({
   follow: optional(Schema.Boolean),
 });
 export type EventsOptions = typeof EventsOptions.Type;
+
+/** A session's name. */
+export const Title = Schema.String.check(
+  Schema.isMaxLength(256),
+  Schema.isPattern(/\S/, { expected: "more than white space" }),
+);

@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema";
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema";
 import { invoke } from "./callbacks.ts";
 import { errorClass, type ErrorFields } from "./errors.ts";
+import { isTooDeep, MAX_JSON_DEPTH } from "./json.ts";
 import { describeIssues } from "./validation.ts";
 
 /** The shape of a structured answer: any Standard Schema, or an Effect Schema as it is. */
@@ -89,6 +90,7 @@ export const parseOutput = Effect.fnUntraced(function* (schema: OutputSchema, te
   const mismatch = (problem: string): ModelParseError =>
     new ModelParseError({ message: `The answer does not match the output schema. ${problem}`, text });
   const json = yield* Effect.mapError(Effect.fromOption(findJson(text)), () => mismatch("It holds no JSON."));
+  if (isTooDeep(json)) return yield* mismatch(`It is nested more than ${MAX_JSON_DEPTH} deep.`);
   const standard = "~standard" in schema && "validate" in schema["~standard"];
   const { validate } = (standard ? schema : Schema.toStandardSchemaV1(schema as Schema.ConstraintDecoder<unknown>))[
     "~standard"

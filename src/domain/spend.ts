@@ -21,25 +21,34 @@ export interface Spend {
 export const totalTokens = ({ inputTokens, outputTokens, cacheRead = 0, cacheWrite = 0 }: TokenUsage): number =>
   inputTokens + outputTokens + cacheRead + cacheWrite;
 
-/** Adds up `usage` events. A total is only as certain as its least certain part. */
+/** The total of no events. */
+export const NO_SPEND: Spend = { usage: { inputTokens: 0, outputTokens: 0 }, costUsd: 0, costSource: "unpriced" };
+
+/** A total with one more event in it. A total is only as certain as its least certain part. */
+export const addUsage = (total: Spend | undefined, event: EventBody<"usage">): Spend => {
+  const usage = { ...(total ?? NO_SPEND).usage };
+  for (const field of ["inputTokens", "outputTokens", "cacheRead", "cacheWrite"] as const) {
+    if (event[field] !== undefined) usage[field] = (usage[field] ?? 0) + event[field];
+  }
+  const sources = [event.costSource, total?.costSource ?? "computed"];
+  const costSource = sources.includes("unpriced")
+    ? "unpriced"
+    : sources.every((source) => source === "computed")
+      ? "computed"
+      : "reported";
+  return { usage, costUsd: (total?.costUsd ?? 0) + (event.costSource === "unpriced" ? 0 : event.costUsd), costSource };
+};
+
+/** Adds up the `usage` events of several sessions, which no one log holds. */
 export class SpendMeter {
-  #usage: TokenUsage = { inputTokens: 0, outputTokens: 0 };
-  #costUsd = 0;
-  readonly #sources = new Set<CostSource>();
+  #total: Spend | undefined;
 
   add(event: EventBody<"usage">): void {
-    const usage = { ...this.#usage };
-    for (const field of ["inputTokens", "outputTokens", "cacheRead", "cacheWrite"] as const) {
-      if (event[field] !== undefined) usage[field] = (usage[field] ?? 0) + event[field];
-    }
-    this.#usage = usage;
-    if (event.costSource !== "unpriced") this.#costUsd += event.costUsd;
-    this.#sources.add(event.costSource);
+    this.#total = addUsage(this.#total, event);
   }
 
   get total(): Spend {
-    const leastCertain = (["unpriced", "reported", "computed"] as const).find((source) => this.#sources.has(source));
-    return { usage: this.#usage, costUsd: this.#costUsd, costSource: leastCertain ?? "unpriced" };
+    return this.#total ?? NO_SPEND;
   }
 }
 

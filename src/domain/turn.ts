@@ -1,6 +1,7 @@
 import type { TurnwiseError } from "./errors.ts";
 import { type EventBody, toFailure, type TurnStatus } from "./events.ts";
-import { SpendMeter } from "./spend.ts";
+import type { OpenTurn, SessionState } from "./session/state.ts";
+import { NO_SPEND } from "./spend.ts";
 
 /** How a turn came out. The rest of its `turn_end` follows from its events. */
 export interface Outcome {
@@ -10,26 +11,25 @@ export interface Outcome {
   readonly error?: TurnwiseError | undefined;
 }
 
-/** The events that close whatever a turn's events left open: approvals and questions, then tool calls. */
-export const looseEnds = (events: Iterable<EventBody>): ReadonlyArray<EventBody> => {
-  const requests = new Map<string, EventBody>();
-  const calls = new Map<string, EventBody>();
-  for (const event of events) {
-    if (event.type === "approval_requested") {
-      const { requestId } = event;
-      requests.set(requestId, { type: "approval_resolved", requestId, decision: "deny", decidedBy: "cancelled" });
-    } else if (event.type === "question") {
-      requests.set(event.requestId, { type: "question_resolved", requestId: event.requestId, outcome: "cancelled" });
-    } else if (event.type === "tool_call") {
-      const { callId } = event;
-      calls.set(callId, { type: "tool_result", callId, isError: true, preview: "Not answered: the turn ended." });
-    } else if (event.type === "approval_resolved" || event.type === "question_resolved") {
-      requests.delete(event.requestId);
-    } else if (event.type === "tool_result") {
-      calls.delete(event.callId);
-    }
-  }
-  return [...requests.values(), ...calls.values()];
+const inOrder = (open: OpenTurn["calls"] | undefined): Array<string> =>
+  [...(open ?? [])].toSorted(([, a], [, b]) => a - b).map(([id]) => id);
+
+/** The events that close whatever is open as a turn ends: approvals and questions, then tool calls, then steering. */
+export const looseEnds = ({ turn, queue }: SessionState, status: TurnStatus): ReadonlyArray<EventBody> => {
+  const preview =
+    status === "interrupted"
+      ? "The host stopped during this call. If it was allowed, its outcome is unknown."
+      : "Not answered: the turn ended.";
+  return [
+    ...inOrder(turn?.approvals).map(
+      (requestId) => ({ type: "approval_resolved", requestId, decision: "deny", decidedBy: "cancelled" }) as const,
+    ),
+    ...inOrder(turn?.questions).map(
+      (requestId) => ({ type: "question_resolved", requestId, outcome: "cancelled" }) as const,
+    ),
+    ...inOrder(turn?.calls).map((callId) => ({ type: "tool_result", callId, isError: true, preview }) as const),
+    ...queue.map((text) => ({ type: "steer", text, delivery: "undelivered" }) as const),
+  ];
 };
 
 /** A turn's text, without what a `stream_reset` voided. */
@@ -55,18 +55,16 @@ export const finalAnswerOf = (events: ReadonlyArray<EventBody>): string => {
 /** The reasons, in ACP's words, for which a turn stops short. A backend names one in its error's `detail`. */
 export const STOP_REASONS = ["max_tokens", "max_turn_requests", "refusal", "cancelled"] as const;
 
-/** The `turn_end` of a turn with these events. */
-export const turnEnd = (events: ReadonlyArray<EventBody>, outcome: Outcome): EventBody<"turn_end"> => {
+/** The `turn_end` of the open turn, which has said `output`. */
+export const turnEnd = ({ turn }: SessionState, output: string, outcome: Outcome): EventBody<"turn_end"> => {
   const { status, value, error } = outcome;
-  const meter = new SpendMeter();
-  for (const event of events) if (event.type === "usage") meter.add(event);
   return {
     type: "turn_end",
     status,
     stopReason: outcome.stopReason ?? STOP_REASONS.find((reason) => reason === error?.detail),
-    output: outputOf(events),
+    output,
     value,
-    ...meter.total,
+    ...(turn?.spent ?? NO_SPEND),
     error: error && toFailure(error),
   };
 };

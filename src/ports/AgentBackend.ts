@@ -96,7 +96,7 @@ export interface Question {
 export interface Channel {
   /** Reports an event. It is synchronous and cheap, so that a backend can call it for every chunk. */
   readonly emit: (event: BackendEvent) => void;
-  /** Runs the permission resolver and writes both approval events. Interrupting it withdraws the request. */
+  /** Runs the permission resolver, and returns once its decision is stored. Interrupting it withdraws the request. */
   readonly authorize: (request: Authorization) => Effect.Effect<Verdict>;
   /** Asks the person. `undefined` means that no answer came. Interrupting it withdraws the question. */
   readonly ask: (question: Question) => Effect.Effect<string | undefined>;
@@ -114,6 +114,11 @@ export interface Channel {
 export interface BackendTurn extends Channel {
   readonly turnId: string;
   readonly prompt: string;
+  /**
+   * The start of `prompt` that tells of the conversation before a hand-off. It comes with each turn until one completes, so
+   * a backend that still has it from a failed turn may leave it out.
+   */
+  readonly digest?: string | undefined;
   /** Already checked against the backend's capabilities. */
   readonly content: ReadonlyArray<ContentBlock>;
   /** Whether rules or hooks apply to this turn, so that the agent must keep asking even under `full`. */

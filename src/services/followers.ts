@@ -3,18 +3,18 @@ import * as Cause from "effect/Cause";
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
 
-/** Wakes the readers of something that grows. */
-export interface Bell {
-  readonly ring: () => void;
-  /** Gives what `take` has, and waits for a ring when it has nothing, until `isOver`. */
+/** The readers of something that grows. */
+export interface Followers {
+  readonly wake: () => void;
+  /** Gives what `take` has, and waits to be woken when it has nothing, until `isOver`. */
   readonly follow: <A>(take: () => Array<A>, isOver: () => boolean) => Stream.Stream<A>;
 }
 
-/** Makes a bell. A reader looks and starts to wait in one step, so it cannot sleep through a ring. */
-export const makeBell = (): Bell => {
+/** A reader looks and starts to wait in one step, so it cannot sleep through a `wake`. */
+export const makeFollowers = (): Followers => {
   const waiting = new Set<() => void>();
   return {
-    ring: () => {
+    wake: () => {
       if (waiting.size === 0) return;
       const woken = [...waiting];
       waiting.clear();

@@ -7,7 +7,6 @@ import type { JsonSchemas } from "../ports/JsonSchemas.ts";
 import type { TranscriptStore } from "../ports/TranscriptStore.ts";
 import type { Workspace } from "../ports/Workspace.ts";
 import { Sessions } from "../services/sessions/Sessions.ts";
-import type { Transcripts } from "../services/transcripts/Transcripts.ts";
 
 /** A host with no files and no processes: all that `Sessions` needs for a scripted backend. */
 export const MemoryHost: { readonly layer: Layer.Layer<Workspace | JsonSchemas> } = {
@@ -16,7 +15,7 @@ export const MemoryHost: { readonly layer: Layer.Layer<Workspace | JsonSchemas> 
 
 /** `Sessions` on a memory store and the memory host. Provide it a backend. */
 export const MemorySessions: {
-  readonly layer: Layer.Layer<Sessions | Transcripts | TranscriptStore, never, AgentBackend>;
+  readonly layer: Layer.Layer<Layer.Success<typeof Sessions.layer> | TranscriptStore, never, AgentBackend>;
 } = {
   layer: Sessions.layer.pipe(Layer.provideMerge(MemoryStore.layer), Layer.provide(MemoryHost.layer)),
 };

@@ -26,7 +26,7 @@ export {
   TurnwiseError,
 } from "../domain/errors.ts";
 export type { EventOf } from "../domain/events.ts";
-export type { LastTurn } from "../domain/log.ts";
+export type { LastTurn } from "../domain/session/state.ts";
 export { ModelParseError, type OutputSchema } from "../domain/output.ts";
 export { isAbsolutePath, isWithinRoots, normalizePath } from "../domain/paths.ts";
 export type {
@@ -43,9 +43,9 @@ export type { Awaitable, EmbedderTool, ToolContext, ToolDefinition, ToolOutput }
 export type { Transcript } from "../domain/transcript.ts";
 export type { BackendStatus, Capabilities } from "../ports/AgentBackend.ts";
 export type { Lease } from "../ports/TranscriptStore.ts";
-export type { AnswerResult, PendingRequest, Reply } from "../services/approvals/inbox.ts";
+export type { AnswerResult, PendingRequest, Reply } from "../domain/session/requests.ts";
 export type { BackendInfo } from "../services/sessions/Session.ts";
-export type { SteerResult } from "../services/turns/turn.ts";
+export type { SteerResult } from "../services/turns/Turns.ts";
 export { type HostRuntime, nodeRuntime } from "./host.ts";
 export { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../domain/model.ts";
 export {

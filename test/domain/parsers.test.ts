@@ -6,7 +6,8 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseTranscript } from "../../src/adapters/stores/jsonLines.ts";
 import { fromCursor, toCursor } from "../../src/domain/cursor.ts";
-import { entriesOf, standingOf } from "../../src/domain/log.ts";
+import { entriesOf } from "../../src/domain/log.ts";
+import { stateOf } from "../../src/domain/session/state.ts";
 import { findJson } from "../../src/domain/output.ts";
 import { readWorkflow } from "../../src/domain/workflow.ts";
 
@@ -43,7 +44,7 @@ describe("a transcript file", () => {
   const file = readFileSync(new URL("../fixtures/transcripts/native-v1.jsonl", import.meta.url));
   const open = Effect.fnUntraced(function* (bytes: Uint8Array) {
     const { header, records } = yield* parseTranscript("native-v1", bytes);
-    standingOf(header.backend, yield* entriesOf("native-v1", records));
+    stateOf(header, yield* entriesOf("native-v1", records));
     return records;
   });
   const whole = Effect.runSync(open(file));

@@ -5,7 +5,8 @@ import { InvalidOptionsError } from "../../domain/errors.ts";
 import { isAbsolutePath, isWithinRoots } from "../../domain/paths.ts";
 import { sessionNotFound } from "../../domain/transcript.ts";
 import { Workspace } from "../../ports/Workspace.ts";
-import { type SessionSummary, Transcripts } from "../../services/transcripts/Transcripts.ts";
+import { Transcripts } from "../../services/transcripts/Transcripts.ts";
+import type { SessionSummary } from "../../domain/session/summary.ts";
 import { titleOf } from "./content.ts";
 
 const invalid = (message: string) => new InvalidOptionsError({ message });

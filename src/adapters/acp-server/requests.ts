@@ -2,7 +2,7 @@ import type * as Acp from "@agentclientprotocol/sdk";
 import * as Effect from "effect/Effect";
 import type { EventOf, PermissionOption } from "../../domain/events.ts";
 import { type ApprovalReply, optionsMeaning } from "../../domain/permissions.ts";
-import type { QuestionReply } from "../../services/approvals/inbox.ts";
+import type { QuestionReply } from "../../domain/session/requests.ts";
 import { at, stringAt } from "../acp/json.ts";
 import type { Peer } from "./peer.ts";
 

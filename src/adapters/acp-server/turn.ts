@@ -5,7 +5,7 @@ import * as Stream from "effect/Stream";
 import type { EventOf, SessionEvent } from "../../domain/events.ts";
 import { totalTokens } from "../../domain/spend.ts";
 import { STOP_REASONS } from "../../domain/turn.ts";
-import type { PendingRequest } from "../../services/approvals/inbox.ts";
+import type { PendingRequest } from "../../domain/session/requests.ts";
 import type { Session } from "../../services/sessions/Session.ts";
 import { promptOf, titleOf } from "./content.ts";
 import { TurnError } from "./errors.ts";
@@ -57,7 +57,8 @@ export const runPrompt = Effect.fnUntraced(function* (
   const watch = yield* Effect.forkScoped(Effect.andThen(cancelled, turn.cancel), { startImmediately: true });
   const asking = yield* FiberMap.make<string>();
 
-  const consult = Effect.fnUntraced(function* (request: PendingRequest) {
+  const consult = Effect.fnUntraced(function* (shown: PendingRequest) {
+    const request = (yield* session.request(shown.requestId)) ?? shown;
     const reply =
       request.type === "question"
         ? yield* askQuestion(peer, request)

@@ -3,7 +3,7 @@ import type { SessionOptions } from "../../domain/options.ts";
 import type { ApprovalReply } from "../../domain/permissions.ts";
 import type { Profile } from "../../domain/profile.ts";
 import type { Question } from "../../ports/AgentBackend.ts";
-import type { PendingRequest, Reply } from "../../services/approvals/inbox.ts";
+import type { PendingRequest, Reply } from "../../domain/session/requests.ts";
 import { canAsk, type Keyboard, takeKeyboard } from "./keyboard.ts";
 import { screen } from "./screen.ts";
 

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Fiber from "effect/Fiber";
 import * as Stream from "effect/Stream";
 import type { SessionEvent } from "../../domain/events.ts";
-import type { PendingRequest } from "../../services/approvals/inbox.ts";
+import type { PendingRequest } from "../../domain/session/requests.ts";
 import type { Session } from "../../services/sessions/Session.ts";
 import type { Person } from "./person.ts";
 import type { Printer } from "./printer.ts";
@@ -25,7 +25,8 @@ export const showTurn = Effect.fnUntraced(function* (session: Session, text: str
   let activity: string | undefined = "working";
 
   const show = Effect.fnUntraced(function* (event: SessionEvent) {
-    print(event);
+    // A person approves all that will happen, not the part that fits in an event.
+    print((isPending(event) && (yield* session.request(event.requestId))) || event);
     // Nothing more is read while a person is asked, so nothing is written over the prompt.
     if (isPending(event)) {
       activity = undefined;

@@ -11,7 +11,7 @@ import { Failure, SessionEvent } from "../../domain/events.ts";
 import { ApprovalReply } from "../../domain/permissions.ts";
 import { Profile } from "../../domain/profile.ts";
 import { operations, SessionDetail, SessionInfo } from "../../services/hub/Hub.ts";
-import { QuestionReply } from "../../services/approvals/inbox.ts";
+import { QuestionReply } from "../../domain/session/requests.ts";
 
 const { optionalKey } = Schema;
 

@@ -3,7 +3,7 @@ import { messageOf } from "../../domain/errors.ts";
 import { ModelError } from "../../domain/model.ts";
 import { REDACTED } from "../../domain/secrets.ts";
 import { head } from "../../domain/text.ts";
-import { at } from "./json.ts";
+import { at } from "../../domain/json.ts";
 import { retryAfter } from "./retryAfter.ts";
 
 /** What is known of a failure. */

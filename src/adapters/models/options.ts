@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema";
 import { Price } from "../../domain/cost.ts";
 import { callback } from "../../domain/validation.ts";
 import type { LanguageModel } from "../../ports/Model.ts";
-import { at } from "./json.ts";
+import { at } from "../../domain/json.ts";
 
 const Tokens = Schema.Int.check(Schema.isGreaterThan(0));
 

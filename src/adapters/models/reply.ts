@@ -8,6 +8,7 @@ import type {
 import * as Option from "effect/Option";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
+import { isTooDeep } from "../../domain/json.ts";
 import { type AssistantPart, callsOf, type Seal, ToolCallPart } from "../../domain/modelMessage.ts";
 import type { ModelListener, ModelReply, ModelRequest } from "../../ports/Model.ts";
 import { joinBursts } from "./bursts.ts";
@@ -31,10 +32,13 @@ const toCall = ({ toolCallId, toolName, input }: LanguageModelV4ToolCall): ToolC
   type: "tool_call",
   callId: toolCallId,
   name: toolName,
-  ...Option.match(parseInput(input.trim() || "{}"), {
-    onSome: (parsed) => ({ input: parsed }),
-    onNone: () => ({ input: {}, malformed: input }),
-  }),
+  ...Option.match(
+    Option.filter(parseInput(input.trim() || "{}"), (parsed) => !isTooDeep(parsed)),
+    {
+      onSome: (parsed) => ({ input: parsed }),
+      onNone: () => ({ input: {}, malformed: input }),
+    },
+  ),
 });
 
 const toBill = ({ inputTokens: input, outputTokens: output }: LanguageModelV4Usage): Bill | undefined => {

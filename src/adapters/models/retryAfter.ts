@@ -1,5 +1,5 @@
 import * as Predicate from "effect/Predicate";
-import { at } from "./json.ts";
+import { at } from "../../domain/json.ts";
 
 const AMOUNT = /(\d{1,9}(?:\.\d{1,12})?) ?(ms|milli|h|m|s)[a-z]*/gi;
 const PHRASE = new RegExp(`(?:try again|retry|wait|resets?)(?: in| after| for)? ((?:${AMOUNT.source} ?){1,3})`, "i");

@@ -2,7 +2,7 @@ import * as Predicate from "effect/Predicate";
 import { parseLeniently } from "../../domain/mend.ts";
 import { type ModelMessage, type ToolCallPart, userText } from "../../domain/modelMessage.ts";
 import type { ModelRequest } from "../../ports/Model.ts";
-import { at } from "./json.ts";
+import { at } from "../../domain/json.ts";
 
 // Open models write a call as text, in a form that their server is meant to parse. Many servers are started without a parser.
 

@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import { callIdsOf, claimId, estimateTokens, withoutThinking } from "../../domain/history.ts";
 import { ModelString } from "../../domain/model.ts";
-import { ModelMessage } from "../../domain/modelMessage.ts";
+import { mapText, ModelMessage } from "../../domain/modelMessage.ts";
 import { corrupt } from "../../domain/transcript.ts";
 import { describeSchemaError } from "../../domain/validation.ts";
 import type { BackendContext } from "../../ports/AgentBackend.ts";
@@ -27,6 +27,14 @@ export type Change = typeof Change.Type;
 
 const KNOWN = new Set<unknown>(Change.members.map((member) => member.fields.type.literal));
 const decodeChange = Schema.decodeUnknownEffect(Change);
+
+/** A change with secrets masked in its free text. Its types, roles, ids and signatures must survive any password. */
+const masked = (next: Change, scrub: (text: string) => string): Change => {
+  if (next.type === "message") return { ...next, message: mapText(next.message, scrub) };
+  return next.type === "compaction"
+    ? { ...next, messages: next.messages.map((message) => mapText(message, scrub)) }
+    : next;
+};
 
 /** What the model is shown. Every change to it is saved as it is made, so a turn costs its own size. */
 export interface Conversation {
@@ -76,7 +84,7 @@ export const restoreConversation = Effect.fnUntraced(function* (context: Backend
   const callIds = new Set(callIdsOf(messages));
   const record = (next: Change) => {
     apply(next);
-    context.save(next, { verbatim: next.type === "model" });
+    context.save(masked(next, context.scrub), { verbatim: true });
   };
   return {
     messages: () => messages,

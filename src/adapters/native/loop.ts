@@ -19,7 +19,8 @@ const STOP_REPEATING =
 /** Answers one prompt: asks the model and runs its tools until it has no more calls to make. */
 export const runLoop = Effect.fnUntraced(
   function* (given: Omit<Turn, "opening">) {
-    const { prompt = given.prompt } = yield* given.runHandler("beforeTurn", { prompt: given.prompt });
+    const sent = hasBeenTold(given) ? given.prompt.slice(given.digest?.length) : given.prompt;
+    const { prompt = sent } = yield* given.runHandler("beforeTurn", { prompt: sent });
     const turn = { ...given, opening: yield* toUserMessage(prompt, given.content, given.scrub) };
     turn.conversation.add(turn.opening);
 
@@ -84,6 +85,11 @@ const runRounds = Effect.fnUntraced(function* (turn: Turn) {
     }
   }
 });
+
+/** Whether a turn that failed has left the digest of a hand-off in the conversation, or a summary of it. */
+const hasBeenTold = ({ digest, conversation, scrub }: Omit<Turn, "opening">): boolean =>
+  digest !== undefined &&
+  conversation.messages().some((message) => message.role === "assistant" || textOf(message).includes(scrub(digest)));
 
 const takeSteering = ({ conversation, inbox, scrub }: Omit<Turn, "opening">) => {
   for (const text of inbox.texts.splice(0)) {

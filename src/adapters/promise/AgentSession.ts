@@ -8,9 +8,9 @@ import type { SessionEvent } from "../../domain/events.ts";
 import type { EventsOptions, SendOptions, Settings } from "../../domain/options.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { AgentBackend } from "../../ports/AgentBackend.ts";
-import type { AnswerResult, PendingRequest, Reply } from "../../services/approvals/inbox.ts";
-import type { Session, SessionState } from "../../services/sessions/Session.ts";
-import type { SteerResult } from "../../services/turns/turn.ts";
+import type { AnswerResult, PendingRequest, Reply } from "../../domain/session/requests.ts";
+import type { Session, SessionFacts } from "../../services/sessions/Session.ts";
+import type { SteerResult } from "../../services/turns/Turns.ts";
 import type { HostServices } from "../../wiring/host.ts";
 import { onAbort, Signal } from "./signals.ts";
 
@@ -28,7 +28,7 @@ export interface AgentSendOptions extends SendOptions {
 }
 
 /** An open conversation with an agent. */
-export interface AgentSession extends SessionState, AsyncDisposable {
+export interface AgentSession extends SessionFacts, AsyncDisposable {
   /**
    * Claims the turn slot now and starts the turn on the first `next()`. A turn that fails ends with a `turn_end` that
    * says why. Leaving the loop early cancels the turn and waits for its end.
@@ -38,6 +38,8 @@ export interface AgentSession extends SessionState, AsyncDisposable {
   answer(requestId: string, reply: Reply): AnswerResult;
   /** The approvals and questions that wait for `answer`. */
   pending(): ReadonlyArray<PendingRequest>;
+  /** One of those with nothing cut, where its event is `truncated`. It is `undefined` once it no longer waits. */
+  request(requestId: string): PendingRequest | undefined;
   /** Asks the running turn to stop. Its `turn_end` follows. */
   cancel(): void;
   /** Stored events, then live ones if `follow`. Leaving the loop never cancels a turn. */
@@ -46,6 +48,8 @@ export interface AgentSession extends SessionState, AsyncDisposable {
   steer(text: string): Promise<SteerResult>;
   /** Changes the model, effort or mode of an idle session. */
   configure(settings: Settings): Promise<void>;
+  /** Names the session, at any time. */
+  rename(title: string): Promise<void>;
   /** Moves an idle session to another backend. If that fails, the session stays where it was. */
   handOff(backend: SessionBackend): Promise<void>;
   /** Cancels a running turn, stops the backend and releases the transcript, which stays in the store. */
@@ -96,16 +100,21 @@ export const toAgentSession = (
     get backend() {
       return session.backend;
     },
+    get title() {
+      return session.title;
+    },
     get spent() {
       return session.spent;
     },
     send,
     answer: (requestId, reply) => runSync(session.answer(requestId, reply)),
     pending: () => runSync(session.pending),
+    request: (requestId) => runSync(session.request(requestId)),
     cancel: () => runSync(session.cancel),
     events: (options) => Stream.toAsyncIterableWith(session.events(options), context),
     steer: (text) => runPromise(session.steer(text)),
     configure: (settings) => runPromise(session.configure(settings)),
+    rename: (title) => runPromise(session.rename(title)),
     handOff: (backend) => runPromise(Effect.flatMap(decodeBackend(backend), session.handOff)),
     close,
     [Symbol.asyncDispose]: close,

@@ -8,7 +8,7 @@ import * as Stream from "effect/Stream";
 import { InvalidOptionsError } from "../../domain/errors.ts";
 import type { Item } from "../../domain/items.ts";
 import { decodeOptions } from "../../domain/validation.ts";
-import type { AnswerResult } from "../../services/approvals/inbox.ts";
+import type { AnswerResult } from "../../domain/session/requests.ts";
 import type { ContextData, Step, StepContext, StepEvent } from "../../services/steps/Step.ts";
 import type { FeedOptions } from "../../services/steps/feed.ts";
 import type { ContextOptions } from "../../services/steps/frame.ts";

@@ -1,41 +1,52 @@
-import * as Clock from "effect/Clock";
-import * as Context from "effect/Context";
+import type * as Clock from "effect/Clock";
 import * as Effect from "effect/Effect";
-import * as Layer from "effect/Layer";
-import { isShowable } from "../../domain/display.ts";
+import { isShowable, presentWhole } from "../../domain/display.ts";
+import type { EventBody } from "../../domain/events.ts";
 import { type ApprovalReply, chooseOption, type Verdict } from "../../domain/permissions.ts";
+import type { Secrets } from "../../domain/secrets.ts";
+import type { PendingRequest } from "../../domain/session/requests.ts";
 import type { Authorization, Channel, Question } from "../../ports/AgentBackend.ts";
-import type { Inbox, PendingRequest, Response } from "./inbox.ts";
-import type { Overseer } from "../Oversight.ts";
 import type { Recorder } from "../transcripts/recorder.ts";
+import type { Inbox, OpenRequest, Response } from "./inbox.ts";
 import { type Referral, type Resolution, resolve, type Rules } from "./resolver.ts";
-import type { Stopping } from "../Stopping.ts";
+
+/** Whether a turn has been stopped: cancelled, timed out, failed or finished. From then on it starts nothing new. */
+export interface Stopping {
+  readonly isStopped: () => boolean;
+  /** Waits until it has. */
+  readonly stopped: Effect.Effect<void>;
+}
+
+/** Whoever a turn works for besides its own session, as far as decisions go. */
+export interface Reviewer {
+  /** Has the last word on a call that the turn's own rules would allow, or would put to a person. */
+  readonly review?: ((request: Authorization, own: Verdict | Referral) => Effect.Effect<Resolution>) | undefined;
+  /** Answers questions in place of `answer()`. */
+  readonly ask: Channel["ask"];
+}
+
+/** The turn for which decisions are made. */
+export interface DecidingTurn extends Stopping {
+  readonly rules: Rules;
+  readonly overseer: Reviewer | undefined;
+  /** Waits until the log so far is stored. If it cannot be, the turn is stopped. */
+  readonly stored: (options: { readonly sync: boolean }) => Effect.Effect<void>;
+}
 
 /** Where the approvals and questions of one turn go. */
-export interface DeskOptions {
+export interface DecisionOptions {
+  readonly clock: Clock.Clock;
   readonly inbox: Inbox;
+  readonly secrets: Secrets;
   readonly record: Recorder["record"];
   /** Absent between turns, when everything is refused. */
-  readonly turn?: Stopping & { readonly rules: Rules; readonly overseer: Overseer | undefined };
+  readonly turn?: DecidingTurn;
 }
 
 /** The part of a `Channel` that involves a decision. */
-export interface Desk extends Pick<Channel, "ask" | "decline"> {
+export interface Decisions extends Pick<Channel, "ask" | "decline"> {
   /** `terms` are those on which a delegate asks for a person. */
   readonly authorize: (request: Authorization, terms?: Referral) => Effect.Effect<Verdict>;
-}
-
-interface ApprovalsShape {
-  /** @internal */
-  readonly desk: (options: DeskOptions) => Desk;
-}
-
-/** Settles approvals and questions, by the resolver or by a person, and records each with its one resolution. */
-export class Approvals extends Context.Service<Approvals, ApprovalsShape>()("turnwise/Approvals") {
-  static readonly layer: Layer.Layer<Approvals> = Layer.effect(
-    Approvals,
-    Clock.clockWith((clock) => Effect.succeed({ desk: (options) => makeDesk(clock, options) })),
-  );
 }
 
 const PASSED: Verdict = { decision: "allow", decidedBy: "profile" };
@@ -52,6 +63,11 @@ const UNSHOWABLE: Verdict = {
   reason:
     "The command cannot be shown for approval: it is too long, or has a secret next to shell syntax. Split it up.",
 };
+const TOO_LARGE: Verdict = {
+  decision: "deny",
+  decidedBy: "unshowable",
+  reason: "The call is too large to be shown for approval. Do it in smaller steps.",
+};
 
 const verdictOf = (response: Response, { timeoutReason = "Nobody answered in time." }: Referral): Verdict => {
   if (response === "cancelled") return CANCELLED;
@@ -59,7 +75,8 @@ const verdictOf = (response: Response, { timeoutReason = "Nobody answered in tim
   return { ...(response as ApprovalReply), decidedBy: "human" };
 };
 
-const makeDesk = (clock: Clock.Clock, { inbox, record, turn }: DeskOptions): Desk => {
+/** Settles approvals and questions, by the resolver or by a person, and records each with its one resolution. */
+export const makeDecisions = ({ clock, inbox, secrets, record, turn }: DecisionOptions): Decisions => {
   const review = turn?.overseer?.review;
   // What an agent remembers would never reach the overseer again.
   const persist = review === undefined && (turn?.rules.permissions?.persist ?? false);
@@ -87,15 +104,22 @@ const makeDesk = (clock: Clock.Clock, { inbox, record, turn }: DeskOptions): Des
       : resolution;
   };
 
-  const authorize: Desk["authorize"] = Effect.fnUntraced(function* (request, terms) {
+  /** Records a request that is to wait. `whole` is the same with nothing cut. */
+  const open = (request: EventBody<PendingRequest["type"]>, whole: typeof request): OpenRequest => {
+    const shown = record(request) as PendingRequest;
+    const { truncated, ...rest } = shown;
+    return { shown, whole: truncated ? ({ ...rest, ...whole } as PendingRequest) : shown };
+  };
+
+  const decide = Effect.fnUntraced(function* (request: Authorization, terms: Referral | undefined) {
     const { call, options } = request;
     const requestId = crypto.randomUUID();
 
-    const announce = (timeoutMs?: number): PendingRequest => {
+    const requested = (timeoutMs?: number): EventBody<"approval_requested"> => {
       const { callId, name, kind, title, command, paths, diff, delegate } = call;
       const input = diff === undefined ? call.rawInput : undefined;
       const shown = { callId, name, kind, title, input, command, paths, diff, options, delegate };
-      return record({ type: "approval_requested", requestId, ...shown, ...deadline(timeoutMs) }) as PendingRequest;
+      return { type: "approval_requested", requestId, ...shown, ...deadline(timeoutMs) };
     };
     const conclude = (verdict: Verdict): Verdict => {
       const { decision, decidedBy, reason } = verdict;
@@ -104,7 +128,7 @@ const makeDesk = (clock: Clock.Clock, { inbox, record, turn }: DeskOptions): Des
       return { decision, decidedBy, reason, optionId: option?.optionId };
     };
     const unasked = (verdict: Verdict): Verdict => {
-      announce();
+      record(requested());
       if (verdict === CANCELLED) inbox.close(requestId, "cancelled");
       return conclude(verdict);
     };
@@ -117,44 +141,66 @@ const makeDesk = (clock: Clock.Clock, { inbox, record, turn }: DeskOptions): Des
 
     const referral = { ...terms, ...resolution };
     const timeoutMs = referral.timeoutMs ?? turn?.rules.timeoutMs ?? 0;
+    const event = requested(timeoutMs);
+    const whole = presentWhole(event, secrets);
+    if (whole.truncated) return unasked(TOO_LARGE);
     return yield* inbox.wait({
-      open: () => announce(timeoutMs),
+      open: () => open(event, whole),
       timeoutMs,
       isStopped,
       resolve: (response) => conclude(verdictOf(response, referral)),
     });
   });
 
-  const note = (question: Question, outcome: "answered" | "cancelled" | "declined"): undefined => {
+  // Write, then act. No tool starts until its call and its allow are in the store, which also proves that we hold the lease.
+  const authorize: Decisions["authorize"] = Effect.fnUntraced(function* (request, terms) {
+    const verdict = yield* decide(request, terms);
+    const sync = verdict.decidedBy === "human";
+    const acts = verdict.decision === "allow" && request.gate !== "workdir_read";
+    if (turn === undefined || !(acts || sync)) return verdict;
+    yield* turn.stored({ sync });
+    return acts && isStopped() ? CANCELLED : verdict;
+  });
+
+  const note = (question: Question, outcome: "answered" | "cancelled" | "declined", answer?: string): undefined => {
     const requestId = crypto.randomUUID();
     record({ type: "question", requestId, ...question, ...deadline() });
-    record({ type: "question_resolved", requestId, outcome });
+    record({ type: "question_resolved", requestId, outcome, answer });
     inbox.close(requestId, "cancelled");
   };
 
-  const ask: Desk["ask"] = ({ text, choices }) =>
-    Effect.suspend(() => {
-      if (turn === undefined || isStopped()) return Effect.succeed(note({ text, choices }, "cancelled"));
-      if (turn.overseer !== undefined) {
-        return Effect.tap(
-          Effect.raceFirst(turn.overseer.ask({ text, choices }), Effect.as(turn.stopped, undefined)),
-          (answer) => Effect.sync(() => note({ text, choices }, answer === undefined ? "declined" : "answered")),
-        );
-      }
-      const { timeoutMs } = turn.rules;
-      const requestId = crypto.randomUUID();
-      return inbox.wait({
-        open: () => record({ type: "question", requestId, text, choices, ...deadline(timeoutMs) }) as PendingRequest,
-        timeoutMs,
-        isStopped,
-        resolve: (response) => {
-          const answer = typeof response !== "string" && "text" in response ? response.text : undefined;
-          const unanswered = response === "expired" ? "timeout" : response === "cancelled" ? response : "declined";
-          record({ type: "question_resolved", requestId, outcome: answer === undefined ? unanswered : "answered" });
-          return answer;
-        },
-      });
+  const askPerson = (question: Question, { timeoutMs }: Rules) => {
+    const requestId = crypto.randomUUID();
+    const event = { type: "question", requestId, ...question, ...deadline(timeoutMs) } as const;
+    return inbox.wait({
+      open: () => open(event, presentWhole(event, secrets)),
+      timeoutMs,
+      isStopped,
+      resolve: (response) => {
+        const answer = typeof response !== "string" && "text" in response ? response.text : undefined;
+        const unanswered = response === "expired" ? "timeout" : response === "cancelled" ? response : "declined";
+        record({
+          type: "question_resolved",
+          requestId,
+          outcome: answer === undefined ? unanswered : "answered",
+          answer,
+        });
+        return answer;
+      },
     });
+  };
+
+  const ask: Decisions["ask"] = Effect.fnUntraced(function* ({ text, choices }) {
+    if (turn === undefined || isStopped()) return note({ text, choices }, "cancelled");
+    if (turn.overseer !== undefined) {
+      const answer = yield* Effect.raceFirst(turn.overseer.ask({ text, choices }), Effect.as(turn.stopped, undefined));
+      note({ text, choices }, answer === undefined ? "declined" : "answered", answer);
+      return answer;
+    }
+    const answer = yield* askPerson({ text, choices }, turn.rules);
+    if (answer !== undefined) yield* turn.stored({ sync: true });
+    return answer;
+  });
 
   return { authorize, ask, decline: (text) => note({ text }, "declined") };
 };

@@ -1,35 +1,23 @@
 import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
-import * as Result from "effect/Result";
-import * as Schema from "effect/Schema";
-import { InvalidAnswerError } from "../../domain/errors.ts";
-import type { EventOf } from "../../domain/events.ts";
-import { ApprovalReply, optionsMeaning } from "../../domain/permissions.ts";
-import { describeSchemaError } from "../../domain/validation.ts";
-
-/** A request that waits for a person. */
-export type PendingRequest = EventOf<"approval_requested" | "question">;
-
-/** A question is answered with text, or declined, so that the agent goes on without an answer. */
-export const QuestionReply = Schema.Union([
-  Schema.Struct({ text: Schema.String }),
-  Schema.Struct({ declined: Schema.Literal(true) }),
-]);
-export type QuestionReply = typeof QuestionReply.Type;
-
-/** The answer to an approval or to a question. */
-export type Reply = ApprovalReply | QuestionReply;
-
-/** What became of an answer. A request that was already answered is `unknown`. */
-export type AnswerResult = "accepted" | "expired" | "cancelled" | "unknown";
+import type * as Fiber from "effect/Fiber";
+import type { InvalidAnswerError } from "../../domain/errors.ts";
+import { type AnswerResult, misfit, type PendingRequest, type Reply } from "../../domain/session/requests.ts";
+import type { Approvals } from "./Approvals.ts";
 
 /** How a wait for a person ended. */
 export type Response = Reply | "expired" | "cancelled";
 
+/** A request as its event shows it, and with nothing cut. */
+export interface OpenRequest {
+  readonly shown: PendingRequest;
+  readonly whole: PendingRequest;
+}
+
 /** A request that is about to wait for a person. */
 export interface Wait<A> {
   /** Records the request. */
-  readonly open: () => PendingRequest;
+  readonly open: () => OpenRequest;
   readonly timeoutMs: number;
   /** Asked as the request opens, since its turn can stop between the caller's last look and then. */
   readonly isStopped: () => boolean;
@@ -40,6 +28,7 @@ export interface Wait<A> {
 /** A session's open requests. Each is settled exactly once, by whichever of its endings comes first. */
 export interface Inbox {
   readonly pending: () => ReadonlyArray<PendingRequest>;
+  readonly request: (requestId: string) => PendingRequest | undefined;
   readonly answer: (requestId: string, reply: Reply) => Effect.Effect<AnswerResult, InvalidAnswerError>;
   readonly wait: <A>(request: Wait<A>) => Effect.Effect<A>;
   /** Has a later answer to this request return `result`. */
@@ -50,28 +39,9 @@ export interface Inbox {
 /** How many closed requests are remembered, for the sake of late answers. */
 const REMEMBERED = 1024;
 
-const strict = { onExcessProperty: "error" } as const;
-const decodeApproval = Schema.decodeUnknownResult(ApprovalReply, strict);
-const decodeAnswer = Schema.decodeUnknownResult(QuestionReply, strict);
-
-const problemWith = (request: PendingRequest, reply: Reply): string | undefined => {
-  if (request.type === "question") {
-    return Result.isFailure(decodeAnswer(reply)) ? "A question takes { text } or { declined: true }." : undefined;
-  }
-  const decoded = decodeApproval(reply);
-  if (Result.isFailure(decoded)) {
-    return `An approval takes { decision: "allow" | "deny" }. ${describeSchemaError(decoded.failure)}`;
-  }
-  const { decision, optionId } = decoded.success;
-  const fitting = optionsMeaning(request.options ?? [], decision);
-  return optionId === undefined || fitting.some((option) => option.optionId === optionId)
-    ? undefined
-    : `The request offers no option "${optionId}" that means "${decision}".`;
-};
-
-/** Makes an empty inbox. */
-export const makeInbox = (): Inbox => {
-  const open = new Map<string, { readonly request: PendingRequest; readonly settle: (response: Response) => void }>();
+/** Makes an empty inbox. Each request in it is also put to `approvals`. */
+export const makeInbox = (approvals: Approvals["Service"]): Inbox => {
+  const open = new Map<string, OpenRequest & { readonly settle: (response: Response) => void }>();
   const closed = new Map<string, AnswerResult>();
 
   const close: Inbox["close"] = (requestId, result) => {
@@ -79,34 +49,53 @@ export const makeInbox = (): Inbox => {
     if (closed.size > REMEMBERED) closed.delete(closed.keys().next().value as string);
   };
 
-  return {
-    pending: () => Array.from(open.values(), ({ request }) => request),
-    answer: (requestId, reply) =>
-      Effect.suspend(() => {
-        const entry = open.get(requestId);
-        if (entry === undefined) return Effect.succeed(closed.get(requestId) ?? "unknown");
-        const problem = problemWith(entry.request, reply);
-        if (problem !== undefined) return new InvalidAnswerError({ message: `${problem} The request is still open.` });
-        entry.settle(reply);
-        return Effect.succeed("accepted");
-      }),
-    wait: <A>({ open: openRequest, timeoutMs, isStopped, resolve }: Wait<A>) =>
-      Effect.uninterruptibleMask((restore) => {
-        const request = openRequest();
+  const answer: Inbox["answer"] = (requestId, reply) =>
+    Effect.suspend(() => {
+      const entry = open.get(requestId);
+      if (entry === undefined) return Effect.succeed(closed.get(requestId) ?? "unknown");
+      const error = misfit(entry.shown, reply);
+      if (error !== undefined) return Effect.fail(error);
+      entry.settle(reply);
+      return Effect.succeed("accepted");
+    });
+
+  /** If the service fails, the request stays open: `session.answer` or its deadline settles it. */
+  const consult = (request: PendingRequest) =>
+    Effect.suspend(() => approvals.ask(request)).pipe(
+      Effect.flatMap((reply) => Effect.orDie(answer(request.requestId, reply))),
+      Effect.catchDefect((defect) => Effect.logError("Approvals.ask gave no usable reply.", defect)),
+    );
+
+  const wait = <A>({ open: record, timeoutMs, isStopped, resolve }: Wait<A>) =>
+    Effect.uninterruptibleMask((restore) =>
+      Effect.gen(function* () {
+        const request = record();
+        const { requestId } = request.shown;
         const result = Deferred.makeUnsafe<A>();
+        let consulting: Fiber.Fiber<unknown> | undefined;
         const settle = (response: Response): void => {
-          if (!open.delete(request.requestId)) return;
-          if (typeof response === "string") close(request.requestId, response);
+          if (!open.delete(requestId)) return;
+          if (typeof response === "string") close(requestId, response);
+          consulting?.interruptUnsafe();
           Deferred.doneUnsafe(result, Effect.succeed(resolve(response)));
         };
-        open.set(request.requestId, { request, settle });
+        open.set(requestId, { ...request, settle });
         if (isStopped()) settle("cancelled");
-        return restore(Effect.timeoutOption(Deferred.await(result), timeoutMs)).pipe(
-          Effect.onInterrupt(() => Effect.sync(() => settle("cancelled"))),
-          Effect.map(() => settle("expired")),
-          Effect.andThen(Deferred.await(result)),
+        else consulting = yield* Effect.forkChild(consult(request.whole), { startImmediately: true });
+        if (!open.has(requestId)) consulting?.interruptUnsafe();
+        yield* Effect.onInterrupt(restore(Effect.timeoutOption(Deferred.await(result), timeoutMs)), () =>
+          Effect.sync(() => settle("cancelled")),
         );
+        settle("expired");
+        return yield* Deferred.await(result);
       }),
+    );
+
+  return {
+    pending: () => Array.from(open.values(), ({ shown }) => shown),
+    request: (requestId) => open.get(requestId)?.whole,
+    answer,
+    wait,
     close,
     cancelAll: () => open.forEach(({ settle }) => settle("cancelled")),
   };

@@ -8,7 +8,7 @@ import { CostSource, Failure, SessionEvent, toFailure, TokenUsage, TurnStatus } 
 import { EventsOptions } from "../../domain/options.ts";
 import { ApprovalReply } from "../../domain/permissions.ts";
 import { Profile } from "../../domain/profile.ts";
-import { QuestionReply } from "../approvals/inbox.ts";
+import { QuestionReply } from "../../domain/session/requests.ts";
 
 const { optional } = Schema;
 

@@ -8,15 +8,15 @@ import type {
   SessionClosedError,
 } from "../../domain/errors.ts";
 import type { SessionEvent } from "../../domain/events.ts";
-import type { LastTurn } from "../../domain/log.ts";
+import type { LastTurn } from "../../domain/session/state.ts";
 import type { EventsOptions, SendOptions, Settings } from "../../domain/options.ts";
 import type { Spend } from "../../domain/spend.ts";
 import type { AgentBackend, BackendStatus, ConfigureError, OpenError, RestoreError } from "../../ports/AgentBackend.ts";
 import type { ReadError } from "../../ports/TranscriptStore.ts";
-import type { AnswerResult, PendingRequest, Reply } from "../approvals/inbox.ts";
+import type { AnswerResult, PendingRequest, Reply } from "../../domain/session/requests.ts";
 import type { WriteError } from "../transcripts/journal.ts";
-import type { SteerResult } from "../turns/turn.ts";
-import type { SendError, Turn } from "../turns/Turns.ts";
+import type { SteerResult } from "../turns/Turns.ts";
+import type { SendError, Turn } from "../turns/slot.ts";
 
 /** A session's backend as it is now. */
 export interface BackendInfo extends BackendStatus {
@@ -25,8 +25,10 @@ export interface BackendInfo extends BackendStatus {
 }
 
 /** What can be read off a session at any time. */
-export interface SessionState {
+export interface SessionFacts {
   readonly id: string;
+  /** The name that it was given, or else the start of its first prompt. */
+  readonly title: string | undefined;
   readonly lastTurn: LastTurn | undefined;
   readonly backend: BackendInfo;
   /** What it has spent, over all its turns, resumes and backends. */
@@ -37,7 +39,7 @@ export interface SessionState {
 export type HandOffError = OpenError | RestoreError | ReadError | WriteError | SessionBusyError | SessionClosedError;
 
 /** An open conversation with an agent. It closes with its scope. */
-export interface Session extends SessionState {
+export interface Session extends SessionFacts {
   /** Runs a turn. A turn that fails ends with a `turn_end` that says why; the stream fails only if none could begin. */
   readonly send: (text: string, options?: SendOptions) => Stream.Stream<SessionEvent, SendError>;
   /** Claims the turn slot now, for a turn that starts later or that runs with no reader. */
@@ -45,6 +47,8 @@ export interface Session extends SessionState {
   readonly answer: (requestId: string, reply: Reply) => Effect.Effect<AnswerResult, InvalidAnswerError>;
   /** The approvals and questions that wait for `answer`. */
   readonly pending: Effect.Effect<ReadonlyArray<PendingRequest>>;
+  /** One of those with nothing cut, where its event is `truncated`. It is `undefined` once it no longer waits. */
+  readonly request: (requestId: string) => Effect.Effect<PendingRequest | undefined>;
   /** Asks the running turn to stop, and returns at once. */
   readonly cancel: Effect.Effect<void>;
   /** Stored events, then live ones if `follow`. Reading never cancels a turn. */
@@ -53,6 +57,8 @@ export interface Session extends SessionState {
   readonly steer: (text: string) => Effect.Effect<SteerResult, InvalidOptionsError>;
   /** Changes the model, effort or mode of an idle session. */
   readonly configure: (settings: Settings) => Effect.Effect<void, ConfigureError | SessionBusyError | WriteError>;
+  /** Names the session, at any time. */
+  readonly rename: (title: string) => Effect.Effect<void, InvalidOptionsError | SessionClosedError | WriteError>;
   /** Moves an idle session to another backend. If that fails, the session stays where it was. */
   readonly handOff: <E, R>(backend: Layer.Layer<AgentBackend, E, R>) => Effect.Effect<void, HandOffError | E, R>;
   /** Cancels a running turn, stops the backend and releases the transcript, which stays in the store. */

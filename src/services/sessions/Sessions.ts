@@ -2,6 +2,7 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as Layer from "effect/Layer";
+import * as Option from "effect/Option";
 import * as Scope from "effect/Scope";
 import * as Tracer from "effect/Tracer";
 import {
@@ -10,24 +11,26 @@ import {
   type SessionBusyError,
   type SessionExistsError,
 } from "../../domain/errors.ts";
+import { savedIn } from "../../domain/log.ts";
 import { SessionOptions } from "../../domain/options.ts";
 import { isSupervised } from "../../domain/permissions.ts";
 import { Secrets } from "../../domain/secrets.ts";
 import { decodeSessionId, type Tenancy } from "../../domain/transcript.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { AgentBackend, type OpenError, type RestoreError } from "../../ports/AgentBackend.ts";
-import type { JsonSchemas } from "../../ports/JsonSchemas.ts";
+import { JsonSchemas } from "../../ports/JsonSchemas.ts";
 import type { ReadError, TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { Workspace } from "../../ports/Workspace.ts";
-import { Approvals } from "../approvals/decide.ts";
-import { attach } from "./openBackend.ts";
+import * as Approvals from "../approvals/Approvals.ts";
+import { openBackend } from "./openBackend.ts";
 import type { WriteError } from "../transcripts/journal.ts";
 import { makeSession, type Setup } from "./makeSession.ts";
 import type { Session } from "./Session.ts";
 import { sessionSpan } from "../turns/spans.ts";
-import { Tools } from "../tools/Tools.ts";
+import * as Tools from "../tools/Tools.ts";
+import { makeToolSet } from "../tools/toolSet.ts";
 import { Transcripts } from "../transcripts/Transcripts.ts";
-import { Turns } from "../turns/Turns.ts";
+import * as Turns from "../turns/Turns.ts";
 
 type AccessError = OpenError | RestoreError | ReadError | WriteError | SessionBusyError;
 
@@ -47,18 +50,15 @@ export class Sessions extends Context.Service<
     readonly resume: (sessionId: string, options: SessionOptions) => Effect.Effect<Session, ResumeError, Scope.Scope>;
   }
 >()("turnwise/Sessions") {
-  /** Sessions, and `Transcripts` for reading the same store. */
+  /**
+   * Sessions, `Transcripts` for reading the same store, and the `Approvals`, `Turns` and `Tools` that the sessions use. Any
+   * of those three that is provided to this layer takes the place of the default.
+   */
   static readonly layer: Layer.Layer<
-    Sessions | Transcripts,
+    Sessions | Transcripts | Approvals.Approvals | Turns.Turns | Tools.Tools,
     never,
     AgentBackend | TranscriptStore | Workspace | JsonSchemas
-  > = Layer.effect(
-    Sessions,
-    Effect.suspend(() => make),
-  ).pipe(
-    Layer.provide([Layer.provide(Turns.layer, Approvals.layer), Tools.layer]),
-    Layer.provideMerge(Transcripts.layer),
-  );
+  > = Layer.effectContext(Effect.suspend(() => make)).pipe(Layer.provideMerge(Transcripts.layer));
 }
 
 const decodeSessionOptions = decodeOptions(SessionOptions, "session options");
@@ -77,14 +77,17 @@ const make = Effect.gen(function* () {
   const backend = yield* AgentBackend;
   const workspace = yield* Workspace;
   const transcripts = yield* Transcripts;
-  const toolbox = yield* Tools;
-  const turns = yield* Turns;
-  const services = Context.omit(Scope.Scope, Tracer.ParentSpan)(yield* Effect.context());
+  const schemas = yield* JsonSchemas;
+  const approvals = Option.getOrElse(yield* Effect.serviceOption(Approvals.Approvals), Approvals.make);
+  const turns = Option.getOrElse(yield* Effect.serviceOption(Turns.Turns), Turns.make);
+  const toolRunner = Option.getOrElse(yield* Effect.serviceOption(Tools.Tools), () => Tools.make(schemas));
+  // A delegate works inside a turn that was admitted already, and must not wait behind it.
+  const services = Context.omit(Scope.Scope, Tracer.ParentSpan, Turns.Turns)(yield* Effect.context());
 
   const prepare = Effect.fnUntraced(function* (sessionId: string, options: SessionOptions, scope: Scope.Closeable) {
     const { profile, instructions, budget } = options;
     const span = yield* sessionSpan(sessionId, profile);
-    const tools = yield* toolbox.compile(options.tools ?? []);
+    const tools = yield* makeToolSet(toolRunner, options.tools ?? []);
     const workdir = yield* workspace.open(options.workdir);
     const context = {
       sessionId,
@@ -107,6 +110,7 @@ const make = Effect.gen(function* () {
       secrets: new Secrets(),
       transcripts,
       turns,
+      approvals,
       services,
       span,
       scope,
@@ -116,7 +120,7 @@ const make = Effect.gen(function* () {
     } satisfies Setup;
   });
 
-  return Sessions.of({
+  const sessions = Sessions.of({
     create: (given, tenancy) =>
       inOwnScope(
         Effect.fnUntraced(function* (scope) {
@@ -127,10 +131,10 @@ const make = Effect.gen(function* () {
           yield* transcripts.checkFree(sessionId);
 
           // The backend opens first, so that its failure leaves no empty session behind.
-          const attachment = yield* Scope.provide(attach(backend, setup, []), setup.backendScope);
+          const opened = yield* Scope.provide(openBackend(backend, setup, []), setup.backendScope);
           yield* transcripts.create(sessionId, backend.kind, tenancy);
-          return yield* Scope.provide(transcripts.open(sessionId), setup.storage).pipe(
-            Effect.flatMap((log) => makeSession(setup, log, attachment)),
+          return yield* Scope.provide(transcripts.open(sessionId, options.storeTimeoutMs), setup.storage).pipe(
+            Effect.flatMap((log) => makeSession(setup, log, opened)),
             // The scope holds the lease, which has to go before the transcript can.
             Effect.onError((cause) =>
               Effect.andThen(Scope.close(scope, Exit.failCause(cause)), Effect.ignore(transcripts.delete(sessionId))),
@@ -150,15 +154,21 @@ const make = Effect.gen(function* () {
             });
           }
           const setup = yield* prepare(sessionId, options, scope);
-          const log = yield* Scope.provide(transcripts.open(sessionId), setup.storage);
-          if (log.standing.backend !== backend.kind) {
+          const log = yield* Scope.provide(transcripts.open(sessionId, options.storeTimeoutMs), setup.storage);
+          if (log.state.backend !== backend.kind) {
             return yield* new BackendMismatchError({
-              message: `Session "${sessionId}" runs on ${log.standing.backend}, not ${backend.kind}. Resume it there, then use handOff to move it.`,
+              message: `Session "${sessionId}" runs on ${log.state.backend}, not ${backend.kind}. Resume it there, then use handOff to move it.`,
             });
           }
-          const attachment = yield* Scope.provide(attach(backend, setup, log.standing.saved), setup.backendScope);
-          return yield* makeSession(setup, log, attachment);
+          const opened = yield* Scope.provide(openBackend(backend, setup, savedIn(log.entries)), setup.backendScope);
+          return yield* makeSession(setup, log, opened);
         }),
       ),
   });
+
+  return Context.make(Sessions, sessions).pipe(
+    Context.add(Approvals.Approvals, approvals),
+    Context.add(Turns.Turns, turns),
+    Context.add(Tools.Tools, toolRunner),
+  );
 });

@@ -4,26 +4,33 @@ import * as Exit from "effect/Exit";
 import * as Layer from "effect/Layer";
 import * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
-import type * as Tracer from "effect/Tracer";
+import * as Tracer from "effect/Tracer";
+import type { Secrets } from "../../domain/secrets.ts";
 import { conversationOf, digestOf } from "../../domain/digest.ts";
 import { present } from "../../domain/display.ts";
-import { EventsOptions, type SessionOptions, Settings } from "../../domain/options.ts";
-import { looseEnds, turnEnd } from "../../domain/turn.ts";
+import { eventsIn } from "../../domain/log.ts";
+import { EventsOptions, type SessionOptions, Settings, Title } from "../../domain/options.ts";
+import { NO_SPEND } from "../../domain/spend.ts";
+import { looseEnds, outputOf, turnEnd } from "../../domain/turn.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { AgentBackend } from "../../ports/AgentBackend.ts";
-import { attach, type Attachment, type AttachOptions } from "./openBackend.ts";
-import { makeJournal } from "../transcripts/journal.ts";
+import { type BackendSetup, type OpenBackend, openBackend } from "./openBackend.ts";
+import { type Journal, makeJournal } from "../transcripts/journal.ts";
 import type { Session } from "./Session.ts";
-import type { ToolSet } from "../tools/Tools.ts";
+import type { ToolSet } from "../tools/toolSet.ts";
 import type { OpenLog, Transcripts } from "../transcripts/Transcripts.ts";
-import type { Slot, Turns } from "../turns/Turns.ts";
+import type { Approvals } from "../approvals/Approvals.ts";
+import { makeInbox } from "../approvals/inbox.ts";
+import { makeSlot, type Slot } from "../turns/slot.ts";
+import type { Turns } from "../turns/Turns.ts";
 
 /** A session's checked options, the services that it uses, and the scopes that hold its parts. */
-export interface Setup extends AttachOptions {
+export interface Setup extends BackendSetup {
   readonly options: SessionOptions;
   readonly tools: ToolSet;
   readonly transcripts: Transcripts["Service"];
   readonly turns: Turns["Service"];
+  readonly approvals: Approvals["Service"];
   /** What `Sessions` was built with. */
   readonly services: Context.Context<never>;
   readonly span: Tracer.Span;
@@ -38,63 +45,66 @@ export interface Setup extends AttachOptions {
 
 const decodeEvents = decodeOptions(EventsOptions, "events options");
 const decodeSettings = decodeOptions(Settings, "settings");
+const decodeTitle = decodeOptions(Title, "title");
+
+/** What a backend that took over at a hand-off has yet to be told. */
+const digestFor = ({ state: { handedOffAt = 0 }, entries }: OpenLog): string =>
+  digestOf(conversationOf(eventsIn(entries.filter(({ seq }) => seq <= handedOffAt))));
+
+/** Closes what a crash left open. */
+const recover = (journal: Journal, { state, entries }: OpenLog, secrets: Secrets): void => {
+  const turnId = state.turn?.turnId ?? null;
+  for (const event of looseEnds(state, "interrupted")) journal.append(turnId, present(event, secrets));
+  if (turnId === null) return;
+  const output = outputOf(eventsIn(entries).filter((event) => event.turnId === turnId));
+  journal.append(turnId, present(turnEnd(state, output, { status: "interrupted" }), secrets));
+};
 
 /** Joins a leased log and an open backend into a session. */
-export const makeSession = Effect.fnUntraced(function* (setup: Setup, log: OpenLog, attachment: Attachment) {
+export const makeSession = Effect.fnUntraced(function* (setup: Setup, log: OpenLog, opened: OpenBackend) {
   const { options, tools, secrets, transcripts } = setup;
   const { sessionId, workdir } = setup.context;
-  const { unfinished, meter, digest } = log.standing;
-  const current = { attachment, digest, scope: setup.backendScope };
+  const current = { backend: opened, digest: digestFor(log), scope: setup.backendScope };
+  const inbox = makeInbox(setup.approvals);
 
   const journal = yield* makeJournal({
-    sessionId,
+    state: log.state,
     metadata: options.metadata ?? {},
     length: log.length,
     store: log.store,
     onFailure: (error) => slot.stop({ status: "errored", error }),
   }).pipe(Scope.provide(setup.storage));
+  const synced = journal.stored({ sync: true });
 
-  const lastTurn = unfinished ? ({ turnId: unfinished.turnId, status: "interrupted" } as const) : log.standing.lastTurn;
-  const slot: Slot = yield* setup.turns
-    .slot({
-      sessionId,
-      calling: { ...setup.context, scope: setup.backends, services: setup.services },
-      options,
-      tools,
-      journal,
-      secrets,
-      meter,
-      lastTurn,
-      current,
-    })
-    .pipe(Effect.withParentSpan(setup.span));
+  const calling = { ...setup.context, scope: setup.backends, services: setup.services };
+  const context = Context.add(yield* Effect.context(), Tracer.ParentSpan, setup.span);
+  const slot: Slot = yield* makeSlot(
+    { sessionId, options, tools, journal, secrets, inbox, calling, context },
+    current,
+    setup.turns,
+  );
 
   if (log.length === 0) journal.appendState({ type: "session", workdir });
-  if (unfinished !== undefined) {
-    const { turnId, events } = unfinished;
-    for (const event of [...looseEnds(events), turnEnd(events, { status: "interrupted" })]) {
-      journal.append(turnId, present(event, secrets));
-    }
-  }
-  attachment.connect({ journal, idle: slot.idle });
-  yield* journal.flush;
+  recover(journal, log, secrets);
+  opened.connect({ journal, idle: slot.idle });
+  yield* synced;
 
   const handOff = Effect.fnUntraced(function* <E, R>(layer: Layer.Layer<AgentBackend, E, R>, scope: Scope.Closeable) {
     const backend = Context.get(yield* Layer.buildWithScope(layer, scope), AgentBackend);
-    const next = yield* Scope.provide(attach(backend, setup, []), scope);
+    const next = yield* Scope.provide(openBackend(backend, setup, []), scope);
     const events = yield* Stream.runCollect(transcripts.live(sessionId, journal, {}));
     const previous = { ...current };
     // The one record is the switch: a resume follows it, and ignores what was saved before it.
     yield* journal
       .commit(
         null,
-        { type: "handoff", from: previous.attachment.kind, to: next.kind },
+        { type: "handoff", from: previous.backend.kind, to: next.kind },
         {
           orElse: ({ message }) => ({ type: "notice", level: "error", code: "handoff_failed", message }),
           settle: (event) => {
             if (event.type !== "handoff") return;
-            previous.attachment.disconnect();
-            Object.assign(current, { attachment: next, digest: digestOf(conversationOf(events)), scope });
+            previous.backend.disconnect();
+            Object.assign(current, { backend: next, digest: digestOf(conversationOf(events)), scope });
             next.connect({ journal, idle: slot.idle });
           },
         },
@@ -109,10 +119,13 @@ export const makeSession = Effect.fnUntraced(function* (setup: Setup, log: OpenL
       return slot.lastTurn();
     },
     get backend() {
-      return { kind: current.attachment.kind, ...current.attachment.session.status() };
+      return { kind: current.backend.kind, ...current.backend.session.status() };
+    },
+    get title() {
+      return journal.state().title;
     },
     get spent() {
-      return meter.total;
+      return journal.state().spent ?? NO_SPEND;
     },
     reserve,
     send: (text, send) =>
@@ -122,8 +135,9 @@ export const makeSession = Effect.fnUntraced(function* (setup: Setup, log: OpenL
           (turn) => turn.events,
         ),
       ),
-    answer: slot.inbox.answer,
-    pending: Effect.sync(slot.inbox.pending),
+    answer: inbox.answer,
+    pending: Effect.sync(inbox.pending),
+    request: (requestId) => Effect.sync(() => inbox.request(requestId)),
     cancel: Effect.sync(() => slot.stop({ status: "cancelled" })),
     events: (given = {}) =>
       Stream.unwrap(Effect.map(decodeEvents(given), (which) => transcripts.live(sessionId, journal, which))),
@@ -132,11 +146,17 @@ export const makeSession = Effect.fnUntraced(function* (setup: Setup, log: OpenL
       Effect.flatMap(decodeSettings(given), (settings) =>
         slot.exclusive(
           Effect.andThen(
-            Effect.suspend(() => current.attachment.session.configure(settings)),
-            journal.flush,
+            Effect.suspend(() => current.backend.session.configure(settings)),
+            synced,
           ),
         ),
       ),
+    rename: Effect.fnUntraced(function* (given) {
+      const title = secrets.scrub((yield* decodeTitle(given)).trim());
+      yield* slot.checkOpen;
+      journal.appendState({ type: "title", title });
+      yield* synced;
+    }),
     handOff: (layer) =>
       slot.exclusive(
         Effect.acquireUseRelease(

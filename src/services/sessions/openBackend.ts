@@ -5,7 +5,7 @@ import type { Secrets } from "../../domain/secrets.ts";
 import type { Budget } from "../../domain/spend.ts";
 import type { AgentBackend, BackendContext, BackendSession, Capabilities, Channel } from "../../ports/AgentBackend.ts";
 import type { Journal } from "../transcripts/journal.ts";
-import { toolError } from "../tools/Tools.ts";
+import { toolError } from "../tools/toolSet.ts";
 
 /** What a backend's reports go to. */
 export interface Outlet {
@@ -17,7 +17,7 @@ export interface Outlet {
  * An open backend. What it reports and saves waits until `connect`, so that an opening or a hand-off that fails
  * leaves the log as it was.
  */
-export interface Attachment {
+export interface OpenBackend {
   readonly kind: string;
   readonly session: BackendSession;
   readonly connect: (outlet: Outlet) => void;
@@ -26,7 +26,7 @@ export interface Attachment {
 }
 
 /** What a session gives to each backend that it opens. */
-export interface AttachOptions {
+export interface BackendSetup {
   readonly context: Omit<BackendContext, "saved" | "save" | "idle" | "addSecret" | "scrub" | "scrubPiece">;
   readonly secrets: Secrets;
   readonly budget: Budget | undefined;
@@ -51,9 +51,9 @@ export const checkMeasurable = (
 };
 
 /** Opens a backend for a session. */
-export const attach = Effect.fnUntraced(function* (
+export const openBackend = Effect.fnUntraced(function* (
   backend: AgentBackend["Service"],
-  { context, secrets, budget }: AttachOptions,
+  { context, secrets, budget }: BackendSetup,
   saved: BackendContext["saved"],
 ) {
   let outlet: Outlet | undefined;
@@ -93,5 +93,5 @@ export const attach = Effect.fnUntraced(function* (
       waiting = undefined;
     },
     disconnect: () => void (outlet = undefined),
-  } satisfies Attachment as Attachment;
+  } satisfies OpenBackend as OpenBackend;
 });

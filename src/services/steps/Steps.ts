@@ -20,7 +20,7 @@ import type { Awaitable } from "../../domain/tools.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { Question } from "../../ports/AgentBackend.ts";
 import type { Caller } from "../turns/delegation.ts";
-import type { AnswerResult } from "../approvals/inbox.ts";
+import type { AnswerResult } from "../../domain/session/requests.ts";
 import type { AnyStep, ContextData, Placement, Plan, Step, StepContext, StepEvent, StepFunction } from "./Step.ts";
 import { type FeedOptions, makeFeed } from "./feed.ts";
 import { contextOf, ContextOptions, type Frame, frameOf, rootFrame } from "./frame.ts";

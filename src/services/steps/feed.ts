@@ -2,7 +2,7 @@ import type * as Stream from "effect/Stream";
 import { isDelta, isSameRun } from "../../domain/events.ts";
 import type { Item } from "../../domain/items.ts";
 import { TextRun } from "../../domain/textRun.ts";
-import { makeBell } from "../followers.ts";
+import { makeFollowers } from "../followers.ts";
 import type { StepEvent } from "./Step.ts";
 
 /** What a step publishes: an event, and the items that it completes. */
@@ -57,7 +57,7 @@ export interface Feed {
 
 /** Makes an empty feed. */
 export const makeFeed = (): Feed => {
-  const bell = makeBell();
+  const followers = makeFollowers();
   const running = new Set<{ readonly from: Place }>();
   let last: Link = {};
   let detached: { readonly from: Place; readonly readers: Set<string> } | undefined;
@@ -69,7 +69,7 @@ export const makeFeed = (): Feed => {
       else last = last.next = { entry, text: new TextRun() };
       last.text?.append(entry.event.text);
     } else last = last.next = { entry };
-    bell.ring();
+    followers.wake();
   };
 
   const startFor = (reader: string): Place => {
@@ -105,11 +105,11 @@ export const makeFeed = (): Feed => {
         passed = endOf(link);
         return entries;
       };
-      return bell.follow(take, () => over || closed);
+      return followers.follow(take, () => over || closed);
     },
     close: () => {
       closed = true;
-      bell.ring();
+      followers.wake();
     },
   };
 };

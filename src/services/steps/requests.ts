@@ -4,7 +4,7 @@ import * as Stream from "effect/Stream";
 import type { InvalidAnswerError } from "../../domain/errors.ts";
 import type { EventOf, PermissionOption } from "../../domain/events.ts";
 import type { ApprovalReply } from "../../domain/permissions.ts";
-import type { AnswerResult } from "../approvals/inbox.ts";
+import type { AnswerResult } from "../../domain/session/requests.ts";
 import type { Session } from "../sessions/Session.ts";
 import type { StepEvent } from "./Step.ts";
 

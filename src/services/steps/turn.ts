@@ -11,8 +11,7 @@ import { parseOutput } from "../../domain/output.ts";
 import { overspent } from "../../domain/spend.ts";
 import { errorOfTurn, reachedLimit } from "../../domain/stepErrors.ts";
 import { checkMeasurable } from "../sessions/openBackend.ts";
-import { type Caller, overseerFor } from "../turns/delegation.ts";
-import { type Overseer, Oversight } from "../Oversight.ts";
+import { type Caller, CurrentOverseer, type Overseer, overseerFor } from "../turns/delegation.ts";
 import type { BackendInfo, Session } from "../sessions/Session.ts";
 import type { AnyStep, TurnPlan } from "./Step.ts";
 import type { Feed } from "./feed.ts";
@@ -80,7 +79,10 @@ export const takeTurn = (
     const turn = yield* session
       .reserve(preamble + prompt, send)
       .pipe(
-        Effect.provideService(Oversight, caller ? overseerFor(caller, agentId) : runOverseer(frame, stage.ask(stepId))),
+        Effect.provideService(
+          CurrentOverseer,
+          caller ? overseerFor(caller, agentId) : runOverseer(frame, stage.ask(stepId)),
+        ),
         Effect.provideService(
           CallingStep,
           stage.delegateIn({ ...frame, held: [...frame.held, ...(reuse ? [reuse] : [])] }),

@@ -7,9 +7,9 @@ import * as Stream from "effect/Stream";
 import { foreignCursor, fromCursor, type Position, unseen } from "../../domain/cursor.ts";
 import { type SessionBusyError, type SessionExistsError, type SessionNotFoundError } from "../../domain/errors.ts";
 import type { SessionEvent } from "../../domain/events.ts";
-import { entriesOf, type LastTurn, type LogEntry, type Standing, standingOf } from "../../domain/log.ts";
-import type { Spend } from "../../domain/spend.ts";
-import { cap } from "../../domain/text.ts";
+import { entriesOf, type LogEntry } from "../../domain/log.ts";
+import { stateOf } from "../../domain/session/state.ts";
+import { type SessionSummary, summaryOf } from "../../domain/session/summary.ts";
 import {
   decodeHeader,
   decodeRecords,
@@ -19,27 +19,12 @@ import {
   TRANSCRIPT_VERSION,
 } from "../../domain/transcript.ts";
 import { type ReadError, type StoreError, TranscriptStore } from "../../ports/TranscriptStore.ts";
+import { inTime, leaseInTime } from "./deadlines.ts";
 import type { Journal, JournalOptions } from "./journal.ts";
 
-/** A stored session at a glance. */
-export interface SessionSummary extends Spend {
-  readonly sessionId: string;
-  readonly createdAt: string;
-  readonly updatedAt: string;
-  /** The kind of its latest backend. */
-  readonly backend: string;
-  readonly workdir: string | undefined;
-  /** The start of its first prompt. */
-  readonly title: string | undefined;
-  readonly turns: number;
-  readonly lastTurn: LastTurn | undefined;
-  /** A turn with no end yet: it is running, or a crash cut it short and no resume has followed. */
-  readonly unfinishedTurnId: string | undefined;
-}
-
 /** A leased log: where it leaves the session, and how to write on. */
-export interface OpenLog extends Pick<JournalOptions, "length" | "store"> {
-  readonly standing: Standing;
+export interface OpenLog extends Pick<JournalOptions, "state" | "length" | "store"> {
+  readonly entries: ReadonlyArray<LogEntry>;
 }
 
 interface TranscriptsShape {
@@ -67,7 +52,10 @@ interface TranscriptsShape {
   /** @internal Fails if the stored log does not reach the cursor. */
   readonly checkCursor: (sessionId: string, cursor: string | undefined) => Effect.Effect<void, ReadError>;
   /** @internal Leases a log for as long as the scope lasts. */
-  readonly open: (sessionId: string) => Effect.Effect<OpenLog, ReadError | SessionBusyError, Scope.Scope>;
+  readonly open: (
+    sessionId: string,
+    writeMs?: number,
+  ) => Effect.Effect<OpenLog, ReadError | SessionBusyError, Scope.Scope>;
   /** @internal The events of an open session: from the store as far as it has them, then from the journal. */
   readonly live: (
     sessionId: string,
@@ -95,37 +83,15 @@ const make = Effect.gen(function* () {
 
   // A store may be the embedder's own, so what it returns is checked here too.
   const load = Effect.fnUntraced(function* (sessionId: string, from = 1) {
-    const stored = yield* store.read(yield* decodeSessionId(sessionId), { from });
+    const stored = yield* inTime(store.read(yield* decodeSessionId(sessionId), { from }));
     const header = yield* decodeHeader(sessionId, stored.header);
     const records = yield* decodeRecords(sessionId, stored.records, from);
     return { header, length: from - 1 + records.length, entries: yield* entriesOf(sessionId, records) };
   });
 
-  const describe = Effect.fnUntraced(function* (sessionId: string) {
-    const { header, entries } = yield* load(sessionId);
-    const { backend, workdir, lastTurn, unfinished, meter } = standingOf(header.backend, entries);
-    const events = entries.flatMap(({ kind, data }) => (kind === "event" ? [data] : []));
-    const starts = events.filter((event) => event.type === "turn_start");
-    const title = starts[0] && cap(starts[0].prompt, 120);
-    const { createdAt } = header;
-    const updatedAt = events.at(-1)?.at ?? createdAt;
-    return {
-      sessionId,
-      createdAt,
-      updatedAt,
-      backend,
-      workdir,
-      title,
-      turns: starts.length,
-      lastTurn,
-      unfinishedTurnId: unfinished?.turnId,
-      ...meter.total,
-    };
-  });
-
   return Transcripts.of({
-    list: Effect.map(store.list, (ids) => ids.toSorted()),
-    describe,
+    list: Effect.map(inTime(store.list), (ids) => ids.toSorted()),
+    describe: (sessionId) => Effect.map(load(sessionId), ({ header, entries }) => summaryOf(stateOf(header, entries))),
     events: (sessionId, options) =>
       Stream.fromArrayEffect(
         Effect.gen(function* () {
@@ -133,10 +99,10 @@ const make = Effect.gen(function* () {
           return eventsAfter((yield* load(sessionId, Math.max(1, after.seq))).entries, after);
         }),
       ),
-    delete: (sessionId) => Effect.flatMap(decodeSessionId(sessionId), store.delete),
+    delete: (sessionId) => Effect.flatMap(decodeSessionId(sessionId), (id) => inTime(store.delete(id))),
     paths: store.paths ?? [],
     checkFree: (sessionId) =>
-      store.read(sessionId).pipe(
+      inTime(store.read(sessionId)).pipe(
         Effect.catchTag(["TRANSCRIPT_CORRUPT", "AGENT_SESSION_SCHEMA_UNSUPPORTED"], () => Effect.void),
         Effect.andThen(Effect.fail(sessionExists(sessionId))),
         Effect.catchTag("AGENT_SESSION_NOT_FOUND", () => Effect.void),
@@ -148,23 +114,21 @@ const make = Effect.gen(function* () {
     }),
     create: (sessionId, backend, tenancy) =>
       Effect.flatMap(DateTime.now, (now) =>
-        store.create({
-          format: "turnwise",
-          version: TRANSCRIPT_VERSION,
-          sessionId,
-          createdAt: DateTime.formatIso(now),
-          backend,
-          ...(tenancy && { tenancy }),
-        }),
+        store
+          .create({
+            format: "turnwise",
+            version: TRANSCRIPT_VERSION,
+            sessionId,
+            createdAt: DateTime.formatIso(now),
+            backend,
+            ...(tenancy && { tenancy }),
+          })
+          .pipe((creating) => inTime(creating)),
       ),
-    open: Effect.fnUntraced(function* (sessionId) {
-      const lease = yield* store.lease(sessionId);
+    open: Effect.fnUntraced(function* (sessionId, writeMs) {
+      const append = yield* leaseInTime(store, sessionId, writeMs);
       const { header, length, entries } = yield* load(sessionId);
-      return {
-        length,
-        standing: standingOf(header.backend, entries),
-        store: (records, sync) => store.append(lease, records, { sync }),
-      } satisfies OpenLog;
+      return { length, entries, state: stateOf(header, entries), store: append } satisfies OpenLog;
     }),
     live: (sessionId, journal, options) =>
       Stream.unwrap(

@@ -7,10 +7,11 @@ import * as Stream from "effect/Stream";
 import { located, type Position, type StoredEvent, toCursor, unseen } from "../../domain/cursor.ts";
 import { type LeaseLostError, messageOf, TranscriptStoreError } from "../../domain/errors.ts";
 import { type Delta, type EventBody, isDelta, isSameRun, type SessionEvent } from "../../domain/events.ts";
-import type { StateRecord } from "../../domain/log.ts";
+import type { LogEntry, StateRecord } from "../../domain/log.ts";
+import { reduce, type SessionState } from "../../domain/session/state.ts";
 import { TextRun } from "../../domain/textRun.ts";
 import type { TranscriptRecord } from "../../domain/transcript.ts";
-import { makeBell } from "../followers.ts";
+import { makeFollowers } from "../followers.ts";
 
 /** Why the log could not be written. */
 export type WriteError = TranscriptStoreError | LeaseLostError;
@@ -22,7 +23,9 @@ export type WriteError = TranscriptStoreError | LeaseLostError;
 export interface Link {
   readonly seq: number;
   event?: StoredEvent | undefined;
-  state?: StateRecord | undefined;
+  record?: StateRecord | undefined;
+  /** The session's state after this record. */
+  state: SessionState;
   /** The text of a delta that is still growing. */
   run?: TextRun | undefined;
   /** Being committed: only the commit may store or show it. */
@@ -41,7 +44,9 @@ export interface Journal {
   readonly append: (turnId: string | null, event: EventBody) => SessionEvent;
   /** Adds a delta, merging it into the one before where it can. */
   readonly appendText: (turnId: string | null, delta: Delta) => void;
-  readonly appendState: (state: StateRecord) => void;
+  readonly appendState: (record: StateRecord) => void;
+  /** The fold of every record so far, stored yet or not. */
+  readonly state: () => SessionState;
   /**
    * Adds an event and makes all of the log durable. If that fails, `orElse` takes the event's place, everything is
    * shown although it is not stored, and the next write tries again. `settle` runs before any reader sees it.
@@ -54,7 +59,8 @@ export interface Journal {
       readonly settle?: (event: SessionEvent) => void;
     },
   ) => Effect.Effect<void, WriteError>;
-  readonly flush: Effect.Effect<void, WriteError>;
+  /** Waits until what has been added is stored, and with `sync` until it would survive a power cut. */
+  readonly stored: (options: { readonly sync: boolean }) => Effect.Effect<void, WriteError>;
   /** The last record, and the last one that the store has. */
   readonly last: () => Link;
   readonly lastStored: () => Link;
@@ -66,7 +72,8 @@ export interface Journal {
 
 /** What a journal writes to, and what it stamps on events. */
 export interface JournalOptions {
-  readonly sessionId: string;
+  /** Where the stored records leave the session. */
+  readonly state: SessionState;
   readonly metadata: Schema.JsonObject;
   /** The number of records that the store has. */
   readonly length: number;
@@ -86,6 +93,15 @@ const coalesced = (task: () => void): (() => void) => {
     if (!due) queueMicrotask(run);
     due = true;
   };
+};
+
+const entryOf = ({ seq, event, record }: Link): LogEntry =>
+  event ? { seq, kind: "event", data: event } : { seq, kind: "state", data: record as StateRecord };
+
+/** Folds what follows `from` again, after one of those records was replaced. */
+const refold = (from: Link): void => {
+  for (let link = from; link.next !== undefined; link = link.next)
+    link.next.state = reduce(link.state, entryOf(link.next));
 };
 
 /** Returns a function that takes what has become readable since its last call. */
@@ -115,17 +131,18 @@ const reader = (from: Link, start: Position): (() => Array<SessionEvent>) => {
 
 /** Makes a journal that stores what is left, and ends its readers, when the scope closes. */
 export const makeJournal = Effect.fnUntraced(function* (options: JournalOptions) {
-  const { sessionId, metadata } = options;
+  const { metadata } = options;
+  const { sessionId } = options.state;
   const clock = yield* Clock.Clock;
   const runFork = Effect.runForkWith(yield* Effect.context());
   const writing = Semaphore.makeUnsafe(1);
-  const bell = makeBell();
-  let last: Link = { seq: options.length };
+  const followers = makeFollowers();
+  let last: Link = { seq: options.length, state: options.state };
   let lastStored = last;
   let closed = false;
 
   // Readers run later, never inside the backend's call that woke them.
-  const wakeReaders = coalesced(bell.ring);
+  const wakeReaders = coalesced(followers.wake);
 
   const stamp = (turnId: string | null, event: EventBody): StoredEvent => {
     const at = new Date(clock.currentTimeMillisUnsafe()).toISOString();
@@ -138,9 +155,11 @@ export const makeJournal = Effect.fnUntraced(function* (options: JournalOptions)
     last.run = undefined;
   };
 
-  const add = (record: Omit<Link, "seq">): Link => {
+  const add = (fields: Omit<Link, "seq" | "state">): Link => {
     endRun();
-    last = last.next = { seq: last.seq + 1, ...record };
+    const link = { seq: last.seq + 1, state: last.state, ...fields };
+    link.state = reduce(last.state, entryOf(link));
+    last = last.next = link;
     if (!last.held) writeSoon();
     return last;
   };
@@ -152,14 +171,18 @@ export const makeJournal = Effect.fnUntraced(function* (options: JournalOptions)
     wakeReaders();
   };
 
-  /** Stores what is complete: in the background up to a held record, and for a `sync` that one too. */
-  const write = (sync: boolean): Effect.Effect<void, WriteError> =>
+  /** Stores what is complete, up to a held record unless it is the one being committed. */
+  const write = (sync: boolean, committing?: Link): Effect.Effect<void, WriteError> =>
     Effect.suspend(() => {
       const from = lastStored;
       const records: Array<TranscriptRecord> = [];
       let through = from;
-      for (let link = from.next; link !== undefined && !link.run && (sync || !link.held); link = link.next) {
-        records.push({ seq: link.seq, kind: link.event ? "event" : "state", data: link.event ?? link.state });
+      for (
+        let link = from.next;
+        link !== undefined && !link.run && (link === committing || !link.held);
+        link = link.next
+      ) {
+        records.push(entryOf(link));
         through = link;
       }
       if (closed || (records.length === 0 && !sync)) return Effect.void;
@@ -174,19 +197,21 @@ export const makeJournal = Effect.fnUntraced(function* (options: JournalOptions)
       Effect.uninterruptible,
     );
 
-  const inBackground = Effect.catch(writing.withPermit(write(false)), (error) =>
-    Effect.sync(() => options.onFailure(error)),
-  );
+  const stored: Journal["stored"] = ({ sync }) => writing.withPermit(write(sync));
+  const inBackground = Effect.catch(stored({ sync: false }), (error) => Effect.sync(() => options.onFailure(error)));
   const writeSoon = coalesced(() => runFork(inBackground));
-  const flush = writing.withPermit(write(true));
 
   const commit: Journal["commit"] = (turnId, event, hooks = {}) =>
     Effect.suspend(() => {
+      const before = last;
       const link = add({ event: stamp(turnId, event), held: true });
-      return Effect.result(write(true)).pipe(
+      return Effect.result(write(true, link)).pipe(
         Effect.flatMap((result) => {
           const replacement = Result.isFailure(result) ? hooks.orElse?.(result.failure) : undefined;
-          if (replacement !== undefined) link.event = stamp(turnId, replacement);
+          if (replacement !== undefined) {
+            link.event = stamp(turnId, replacement);
+            refold(before);
+          }
           hooks.settle?.(located(link.event as StoredEvent, link.seq));
           link.held = false;
           link.settled = true;
@@ -200,7 +225,7 @@ export const makeJournal = Effect.fnUntraced(function* (options: JournalOptions)
   yield* Effect.addFinalizer(() =>
     Effect.suspend(() => {
       endRun();
-      return last === lastStored ? Effect.void : flush;
+      return last === lastStored ? Effect.void : stored({ sync: true });
     }).pipe(
       Effect.catch((error) => Effect.logError(`The end of session "${sessionId}" was not stored. ${error.message}`)),
       Effect.map(() => {
@@ -225,9 +250,10 @@ export const makeJournal = Effect.fnUntraced(function* (options: JournalOptions)
       last.run?.append(delta.text);
       wakeReaders();
     },
-    appendState: (state) => void add({ state }),
+    appendState: (record) => void add({ record }),
     commit,
-    flush,
+    stored,
+    state: () => last.state,
     last: () => last,
     lastStored: () => lastStored,
     eventsOf: (turnId, from) => {
@@ -240,7 +266,7 @@ export const makeJournal = Effect.fnUntraced(function* (options: JournalOptions)
     },
     read: (from, { after = { seq: from.seq }, follow }) => {
       const take = reader(from, after);
-      return follow ? bell.follow(take, () => closed) : Stream.suspend(() => Stream.fromArray(take()));
+      return follow ? followers.follow(take, () => closed) : Stream.suspend(() => Stream.fromArray(take()));
     },
   } satisfies Journal as Journal;
 });

@@ -9,7 +9,6 @@ import {
 } from "../../domain/events.ts";
 import { isWellFormed } from "../../domain/log.ts";
 import type { Secrets } from "../../domain/secrets.ts";
-import type { SpendMeter } from "../../domain/spend.ts";
 import type { Journal } from "./journal.ts";
 
 /** The one way into the journal for the events of a turn, or of the time between turns. */
@@ -26,7 +25,6 @@ export interface Recorder {
 export interface RecorderOptions {
   readonly journal: Journal;
   readonly secrets: Secrets;
-  readonly meter: SpendMeter;
   /** Sees every event but deltas. */
   readonly observe?: ((event: EventBody) => void) | undefined;
 }
@@ -36,11 +34,8 @@ const ASIDES = new Set(["agent_update", "notice", "plan", "client_activity", "to
 
 const ENVELOPE = { sessionId: "", turnId: null, at: "", metadata: {} };
 
-/** Makes a recorder that scrubs secrets across chunks, redacts, meters usage, and keeps calls and results in pairs. */
-export const makeRecorder = (
-  { journal, secrets, meter, observe }: RecorderOptions,
-  turnId: string | null,
-): Recorder => {
+/** Makes a recorder that scrubs secrets across chunks, redacts, and keeps calls and results in pairs. */
+export const makeRecorder = ({ journal, secrets, observe }: RecorderOptions, turnId: string | null): Recorder => {
   const openCalls = new Set<string>();
   let held: Delta | undefined;
 
@@ -61,7 +56,6 @@ export const makeRecorder = (
   const append = (event: EventBody): SessionEvent => {
     if (event.type === "stream_reset") held = undefined;
     if (!ASIDES.has(event.type)) flush();
-    if (event.type === "usage") meter.add(event);
     observe?.(event);
     return journal.append(turnId, event);
   };
@@ -72,7 +66,7 @@ export const makeRecorder = (
     if (isDelta(event)) return stream(event);
     const shown = present(event, secrets);
     // Stored as it is, a malformed event would make the transcript unreadable.
-    if (!isWellFormed("event", { ...shown, ...ENVELOPE })) {
+    if (!isWellFormed({ ...shown, ...ENVELOPE })) {
       const message = `The backend reported a malformed ${event.type} event: ${JSON.stringify(shown)}`;
       return void record({ type: "notice", level: "warning", code: "malformed_event", message });
     }

@@ -1,46 +1,53 @@
+import * as Clock from "effect/Clock";
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Scope from "effect/Scope";
 import * as Tracer from "effect/Tracer";
 import { DEFAULT_APPROVAL_TIMEOUT_MS, type SendOptions, type SessionOptions } from "../../domain/options.ts";
 import { isSupervised } from "../../domain/permissions.ts";
-import { type Budget, overspent, type SpendMeter } from "../../domain/spend.ts";
-import type { Channel } from "../../ports/AgentBackend.ts";
-import type { Approvals } from "../approvals/decide.ts";
-import { type CallingSession, CallingTurn } from "./delegation.ts";
+import { type Budget, NO_SPEND, overspent } from "../../domain/spend.ts";
+import type { BackendTurn, Channel } from "../../ports/AgentBackend.ts";
+import { type DecidingTurn, makeDecisions } from "../approvals/decide.ts";
 import type { Inbox } from "../approvals/inbox.ts";
-import { Oversight } from "../Oversight.ts";
+import type { ToolSet } from "../tools/toolSet.ts";
+import type { Recorder, RecorderOptions } from "../transcripts/recorder.ts";
+import { type CallingSession, CallingTurn, CurrentOverseer } from "./delegation.ts";
 import type { TurnSpans } from "./spans.ts";
-import type { ToolSet } from "../tools/Tools.ts";
-import type { TurnOptions } from "./turn.ts";
 
-/** What all the turns of a session are connected to. */
-export interface Switchboard {
+/** What all the turns of a session work with. */
+export interface SessionParts extends Pick<RecorderOptions, "journal" | "secrets"> {
   readonly sessionId: string;
   readonly options: SessionOptions;
   readonly tools: ToolSet;
-  readonly meter: SpendMeter;
-  readonly calling: CallingSession;
-  readonly approvals: Approvals["Service"];
   readonly inbox: Inbox;
+  readonly calling: CallingSession;
+  /** The services that the session was opened with. */
+  readonly context: Context.Context<never>;
 }
 
-/** One turn's rules and limits, and the channel that applies them. */
-export interface TurnLine extends Pick<TurnOptions, "connect" | "supervised" | "checkBudget"> {
+/** The turn that a channel is for. */
+export interface ChannelTurn extends Omit<Recorder, "flush">, Omit<DecidingTurn, "rules" | "overseer"> {
+  readonly turnId: string;
+  readonly send: SendOptions;
+  readonly spans: TurnSpans;
+  /** The services of the fiber that sent it, which its embedder tools get. */
+  readonly sender: Context.Context<never>;
+}
+
+/** A backend's way to the core during one turn, with the limits that it holds. */
+export interface TurnChannel extends Channel, Pick<BackendTurn, "supervised" | "checkBudget"> {
   /** Has every limit that `checkBudget` holds. */
   readonly budget: Budget;
 }
 
-const withoutOwnership = Context.omit(Scope.Scope, Tracer.ParentSpan, Oversight);
+const withoutOwnership = Context.omit(Scope.Scope, Tracer.ParentSpan, CurrentOverseer);
 
-/** Connects a turn. `context` is that of the fiber that sent it, whose services its embedder tools get. */
-export const turnLine = (
-  { sessionId, options, tools, meter, calling, approvals, inbox }: Switchboard,
-  turn: { readonly turnId: string; readonly send: SendOptions; readonly spans: TurnSpans },
-  context: Context.Context<never>,
-): TurnLine => {
-  const { turnId, send, spans } = turn;
-  const overseer = Context.get(context, Oversight);
+/** Makes the channel that applies one turn's rules and limits. */
+export const makeChannel = (
+  { sessionId, options, tools, journal, secrets, calling, inbox, context }: SessionParts,
+  { turnId, send, spans, sender, record, emit: report, ...turn }: ChannelTurn,
+): TurnChannel => {
+  const overseer = Context.get(sender, CurrentOverseer);
   const rules = {
     profile: options.profile,
     timeoutMs: options.approvalTimeoutMs ?? DEFAULT_APPROVAL_TIMEOUT_MS,
@@ -53,31 +60,30 @@ export const turnLine = (
     maxTokens: options.budget?.maxTokens ?? overseer?.budget.maxTokens,
   };
   const checkBudget = Effect.suspend(
-    () => overspent(options.budget ?? {}, meter.total) ?? overseer?.checkBudget ?? Effect.void,
+    () => overspent(options.budget ?? {}, journal.state().spent ?? NO_SPEND) ?? overseer?.checkBudget ?? Effect.void,
   );
 
-  const connect: TurnOptions["connect"] = (recorder, stopping) => {
-    const desk = approvals.desk({ inbox, record: recorder.record, turn: { rules, overseer, ...stopping } });
-    const emit: Channel["emit"] = (event) => {
-      recorder.emit(event);
-      if (event.type === "usage") overseer?.onUsage(event);
-    };
-    const run = tools.during({ sessionId, turnId, authorize: desk.authorize, stopped: stopping.stopped });
-    const callTool: Channel["callTool"] = (call) =>
-      run(call).pipe(
-        Effect.provideService(CallingTurn, {
-          ...desk,
-          emit,
-          budget,
-          checkBudget,
-          session: calling,
-          callId: call.callId,
-        }),
-        Effect.withParentSpan(spans.of(call.callId)),
-        Effect.provideContext(withoutOwnership(context)),
-      );
-    return { ...desk, emit, callTool };
+  const clock = Context.get(context, Clock.Clock);
+  const decisions = makeDecisions({ clock, inbox, secrets, record, turn: { ...turn, rules, overseer } });
+  const emit: Channel["emit"] = (event) => {
+    report(event);
+    if (event.type === "usage") overseer?.onUsage(event);
   };
+  const run = tools.during({ sessionId, turnId, authorize: decisions.authorize, stopped: turn.stopped });
+  const callTool: Channel["callTool"] = (call) =>
+    run(call).pipe(
+      Effect.provideService(CallingTurn, {
+        ...decisions,
+        emit,
+        budget,
+        checkBudget,
+        session: calling,
+        callId: call.callId,
+      }),
+      Effect.withParentSpan(spans.of(call.callId)),
+      Effect.provideContext(withoutOwnership(sender)),
+    );
 
-  return { connect, budget, checkBudget, supervised: isSupervised(rules) || overseer?.review !== undefined };
+  const supervised = isSupervised(rules) || overseer?.review !== undefined;
+  return { ...decisions, emit, callTool, budget, checkBudget, supervised };
 };

@@ -1,10 +1,25 @@
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
+import type { BudgetExceededError } from "../../domain/errors.ts";
+import type { EventBody } from "../../domain/events.ts";
 import type { Profile } from "../../domain/profile.ts";
+import type { Budget } from "../../domain/spend.ts";
 import type { BackendContext, Channel } from "../../ports/AgentBackend.ts";
-import type { Desk } from "../approvals/decide.ts";
-import type { Overseer } from "../Oversight.ts";
+import type { Decisions, Reviewer } from "../approvals/decide.ts";
+
+/** Whoever a turn works for besides its own session: a run of steps, or the turn that delegated to it. */
+export interface Overseer extends Reviewer {
+  /** The limits that `checkBudget` holds, which the turn's backend must be able to measure. */
+  readonly budget: Budget;
+  readonly checkBudget: Effect.Effect<void, BudgetExceededError>;
+  readonly onUsage: (usage: EventBody<"usage">) => void;
+}
+
+/** Read when a turn is reserved. */
+export const CurrentOverseer = Context.Reference<Overseer | undefined>("turnwise/CurrentOverseer", {
+  defaultValue: () => undefined,
+});
 
 /** What a delegate inherits from the session that it works for. */
 export interface CallingSession extends Pick<BackendContext, "profile" | "workdir" | "hidden"> {
@@ -15,7 +30,7 @@ export interface CallingSession extends Pick<BackendContext, "profile" | "workdi
 }
 
 /** The turn that called a tool, as a delegate needs it: to stay within its limits and to reach its person. */
-export interface Caller extends Desk, Pick<Channel, "emit">, Pick<Overseer, "budget" | "checkBudget"> {
+export interface Caller extends Decisions, Pick<Channel, "emit">, Pick<Overseer, "budget" | "checkBudget"> {
   readonly session: CallingSession;
   readonly callId: string | undefined;
 }

@@ -4,9 +4,10 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import type * as Scope from "effect/Scope";
-import type * as Tracer from "effect/Tracer";
+import * as Tracer from "effect/Tracer";
 import type { EventBody } from "../../domain/events.ts";
 import { totalTokens } from "../../domain/spend.ts";
+import { CallingTurn } from "./delegation.ts";
 
 /** The span of an open session. It ends with the scope. */
 export const sessionSpan = (sessionId: string, profile: string): Effect.Effect<Tracer.Span, never, Scope.Scope> =>
@@ -23,13 +24,14 @@ export interface TurnSpans {
   readonly of: (callId: string | undefined) => Tracer.Span;
 }
 
-/** Starts the span of a turn, below the span in `context`. */
+/** Starts the span of a turn: below its sender's span if there is one, and otherwise below the session's in `context`. */
 export const turnSpans = (
   context: Context.Context<never>,
+  sender: Context.Context<never>,
   about: { readonly sessionId: string; readonly turnId: string; readonly backend: string; readonly model?: string },
 ): TurnSpans => {
   const calls = new Map<string, Tracer.Span>();
-  const start = (operation: string, subject: string, attributes: object, parent?: Tracer.Span): Tracer.Span =>
+  const start = (operation: string, subject: string, attributes: object, parent?: Tracer.AnySpan): Tracer.Span =>
     Effect.runSyncWith(context)(
       Effect.makeSpan(`${operation} ${subject}`, {
         parent,
@@ -41,11 +43,17 @@ export const turnSpans = (
     const now = Context.get(context, Clock.Clock).currentTimeNanosUnsafe();
     span?.end(now, error === undefined ? Exit.void : Exit.fail(error));
   };
-  const turn = start("invoke_agent", about.backend, {
-    "gen_ai.agent.name": about.backend,
-    "turnwise.turn.id": about.turnId,
-    ...(about.model !== undefined && { "gen_ai.request.model": about.model }),
-  });
+  const turn = start(
+    "invoke_agent",
+    about.backend,
+    {
+      "gen_ai.agent.name": about.backend,
+      "turnwise.turn.id": about.turnId,
+      ...(about.model !== undefined && { "gen_ai.request.model": about.model }),
+    },
+    // A delegate's session is itself below the call that sent this.
+    Context.get(sender, CallingTurn) ? undefined : Context.getOrUndefined(sender, Tracer.ParentSpan),
+  );
 
   const observe = (event: EventBody): void => {
     if (event.type === "tool_call") {

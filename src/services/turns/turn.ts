@@ -3,81 +3,180 @@ import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as Fiber from "effect/Fiber";
+import * as Schema from "effect/Schema";
 import * as Semaphore from "effect/Semaphore";
-import { capabilityFor } from "../../domain/content.ts";
+import { attachmentOf, capabilityFor } from "../../domain/content.ts";
 import { present } from "../../domain/display.ts";
-import { CapabilityUnsupportedError, messageOf, TurnFailedError, TurnwiseError } from "../../domain/errors.ts";
+import {
+  CapabilityUnsupportedError,
+  InvalidOptionsError,
+  messageOf,
+  TurnFailedError,
+  TurnwiseError,
+} from "../../domain/errors.ts";
 import type { EventBody, EventOf } from "../../domain/events.ts";
 import type { SendOptions } from "../../domain/options.ts";
 import { outputInstruction, parseOutput } from "../../domain/output.ts";
-import { finalAnswerOf, looseEnds, type Outcome, turnEnd } from "../../domain/turn.ts";
-import type { BackendSession, BackendTurn, Channel } from "../../ports/AgentBackend.ts";
+import { finalAnswerOf, looseEnds, type Outcome, outputOf, turnEnd } from "../../domain/turn.ts";
+import { decodeOptions } from "../../domain/validation.ts";
+import { checkMeasurable, type OpenBackend } from "../sessions/openBackend.ts";
 import type { Link } from "../transcripts/journal.ts";
-import { makeRecorder, type Recorder, type RecorderOptions } from "../transcripts/recorder.ts";
-import type { Stopping } from "../Stopping.ts";
+import { makeRecorder, type Recorder } from "../transcripts/recorder.ts";
+import { type ChannelTurn, makeChannel, type SessionParts } from "./channel.ts";
+import type { RunningTurn, Turns } from "./Turns.ts";
 
-/** What became of text that was sent to a running turn. */
-export type SteerResult = "injected" | "queued" | "no_turn";
-
-/** All that one turn is run with. */
-export interface TurnOptions extends RecorderOptions, Pick<BackendTurn, "turnId" | "supervised" | "checkBudget"> {
-  readonly backend: BackendSession;
-  /** Must succeed before anything is sent. */
-  readonly ready: Effect.Effect<void, TurnwiseError>;
+/** What one turn is asked to do, and on what. */
+export interface TurnRequest extends Pick<ChannelTurn, "turnId" | "send" | "spans" | "sender"> {
   readonly text: string;
+  readonly backend: OpenBackend;
   /** Goes before the text, for the backend only. */
-  readonly preamble: string;
-  readonly send: SendOptions;
-  readonly timeoutMs: number | undefined;
+  readonly digest: string;
+  readonly admit: Turns["Service"]["admit"];
   /** Takes what the backend reports after the turn has ended. */
   readonly idle: Recorder;
-  /** Makes the rest of the turn's channel. */
-  readonly connect: (recorder: Omit<Recorder, "flush">, stopping: Stopping) => Channel;
-  /** Settles the requests that are open when the turn stops. */
-  readonly cancelRequests: () => void;
   /** Runs just before readers see `turn_end`. */
   readonly onEnd: (end: EventOf<"turn_end">) => void;
 }
 
 /** One turn, from `turn_start` to `turn_end`. */
-export interface TurnRun {
+export interface TurnRun extends Pick<RunningTurn, "steer"> {
   /** The record that the turn's events follow. */
   readonly from: Link;
   /** Runs the turn. Whatever happens in it, it ends with a `turn_end`. */
   readonly run: Effect.Effect<void>;
   /** Ends the turn this way, unless its outcome is already decided. */
   readonly stop: (outcome: Outcome) => void;
-  readonly steer: (text: string) => Effect.Effect<SteerResult>;
   /** What the `output` schema made of the answer. The log has the answer's JSON, since this may be anything. */
   readonly value: () => unknown;
 }
 
-const outcomeOf = (exit: Exit.Exit<Outcome, TurnwiseError>): Outcome => {
-  if (Exit.isSuccess(exit)) return exit.value;
-  const cause = Cause.squash(exit.cause);
-  const message = `The turn failed unexpectedly: ${messageOf(cause)}`;
-  const error = cause instanceof TurnwiseError ? cause : new TurnFailedError({ message, detail: "defect", cause });
-  return { status: "errored", error };
+const decodeString = decodeOptions(Schema.String, "text");
+
+/** Refuses text that says nothing, unless blocks come with it. */
+export const checkText = Effect.fnUntraced(function* (text: string, { content = [] }: SendOptions = {}) {
+  if ((yield* decodeString(text)).trim() !== "" || content.length > 0) return;
+  return yield* new InvalidOptionsError({ message: "The text is empty. Say what the agent should do." });
+});
+
+const checkContent = ({ session }: OpenBackend, { content = [] }: SendOptions) => {
+  const { capabilities } = session.status();
+  const block = content.find(({ type }) => capabilityFor[type] && !capabilities[capabilityFor[type]]);
+  if (block === undefined) return Effect.void;
+  const message = `This backend takes no ${block.type} content. Nothing was sent.`;
+  return Effect.fail(new CapabilityUnsupportedError({ message, capability: capabilityFor[block.type] }));
 };
 
-/** Prepares a turn. Nothing happens until `run` does. */
-export const makeTurn = (options: TurnOptions): TurnRun => {
-  const { turnId, backend, journal, secrets, send, supervised, checkBudget } = options;
+/** Prepares a turn. Nothing happens until `run` does. What is open, queued or spent in it is in the journal's state. */
+export const makeTurn = (session: SessionParts, request: TurnRequest): TurnRun => {
+  const { sessionId, journal, secrets, inbox, options } = session;
+  const { turnId, text, send, backend, digest, spans } = request;
   const from = journal.last();
-  const own = makeRecorder(options, turnId);
+  const own = makeRecorder({ journal, secrets, observe: spans.observe }, turnId);
   const stopped = Deferred.makeUnsafe<void>();
   const steering = Semaphore.makeUnsafe(1);
-  const queued: Array<string> = [];
-  let phase: "waiting" | "prompting" | "finishing" = "waiting";
-  let recorder = own;
+  let phase: "waiting" | "prompting" | "finishing" | "ended" = "waiting";
   let outcome: Outcome | undefined;
   let worker: Fiber.Fiber<unknown, unknown> | undefined;
   let value: unknown;
 
-  const channel = options.connect(
-    { emit: (event) => recorder.emit(event), record: (event) => recorder.record(event) },
-    { isStopped: () => outcome !== undefined, stopped: Deferred.await(stopped) },
+  const recorder = () => (phase === "ended" ? request.idle : own);
+  const fail = (error: TurnwiseError) => Effect.sync(() => stop({ status: "errored", error }));
+  const { budget, ...channel } = makeChannel(session, {
+    ...request,
+    emit: (event) => recorder().emit(event),
+    record: (event) => recorder().record(event),
+    stored: (how) => Effect.catch(journal.stored(how), fail),
+    isStopped: () => outcome !== undefined,
+    stopped: Deferred.await(stopped),
+  });
+
+  const run = Effect.gen(function* () {
+    yield* Effect.catch(begin, fail);
+    if (outcome === undefined) yield* supervise;
+  }).pipe(
+    Effect.catchCause((cause) => Effect.flatMap(errorOf(cause), fail)),
+    Effect.andThen(() => finish),
   );
+
+  // 1. The prompt is in the log before anything is done about it.
+  const begin = Effect.suspend(() => {
+    request.idle.flush();
+    const content = send.content?.length ? send.content.map(attachmentOf) : undefined;
+    return journal.commit(turnId, present({ type: "turn_start", prompt: text, content }, secrets));
+  });
+
+  // 2. The backend answers it, and then any steering that had to wait.
+  const converse = Effect.gen(function* () {
+    yield* request.admit({ sessionId, turnId, steer, cancel: Effect.sync(() => stop({ status: "cancelled" })) });
+    // `configure` can have moved the session to a model with no price.
+    yield* checkMeasurable(backend.kind, backend.session.status().capabilities, budget);
+    yield* checkContent(backend, send);
+    const instruction = send.output === undefined ? "" : outputInstruction(send.output);
+    let next = { prompt: digest + text, content: send.content ?? [], ...(digest !== "" && { digest }) };
+    let stopReason: string | undefined;
+    do {
+      yield* channel.checkBudget;
+      phase = "prompting";
+      ({ stopReason } = yield* backend.session.runTurn({
+        ...channel,
+        ...next,
+        turnId,
+        prompt: next.prompt + instruction,
+      }));
+      phase = "waiting";
+      next = { prompt: yield* takeQueue, content: [] };
+    } while (next.prompt !== "");
+
+    if (send.output === undefined) return { status: "completed", stopReason } satisfies Outcome;
+    own.flush();
+    const parsed = yield* parseOutput(send.output, finalAnswerOf(journal.eventsOf(turnId, from)));
+    value = parsed.value;
+    return { status: "completed", stopReason, value: parsed.json } satisfies Outcome;
+  }).pipe(Effect.scoped);
+
+  // 3. Whatever decided the outcome, what is still open is closed and `turn_end` is stored.
+  const finish = Effect.suspend(() => {
+    const how = outcome as Outcome;
+    own.flush();
+    for (const event of looseEnds(journal.state(), how.status)) own.record(event);
+    phase = "ended";
+    const [state, output] = [journal.state(), outputOf(journal.eventsOf(turnId, from))];
+    const end = (ending: Outcome): EventBody => present(turnEnd(state, output, ending), secrets);
+    return Effect.ignore(
+      journal.commit(turnId, end(how), {
+        orElse: (error) => end({ status: "errored", error }),
+        settle: (event) => request.onEnd(event as EventOf<"turn_end">),
+      }),
+    );
+  });
+
+  /** Runs `converse` on a fiber that `stop` can interrupt, under the turn's time limit. */
+  const supervise = Effect.gen(function* () {
+    if (options.turnTimeoutMs !== undefined) {
+      const expire = Effect.sync(() => stop({ status: "timed_out" }));
+      yield* Effect.forkChild(Effect.delay(expire, options.turnTimeoutMs), { startImmediately: true });
+    }
+    // The worker names itself, since a tool or a hook can cancel before the fork returns.
+    const named = Effect.withFiber((fiber) => {
+      worker = fiber;
+      return outcome === undefined ? converse : Effect.interrupt;
+    });
+    const exit = yield* Fiber.await(yield* Effect.forkChild(named, { startImmediately: true }));
+    stop(Exit.isSuccess(exit) ? exit.value : { status: "errored", error: yield* errorOf(exit.cause) });
+  });
+
+  /** A defect is a bug, ours or a backend's. It is logged, and costs only its turn. */
+  const errorOf = Effect.fnUntraced(function* (cause: Cause.Cause<unknown>) {
+    const thrown = Cause.squash(cause);
+    if (thrown instanceof TurnwiseError) return thrown;
+    if (!Cause.hasInterruptsOnly(cause))
+      yield* Effect.logError(`A turn of session "${sessionId}" met a defect. ${secrets.scrub(Cause.pretty(cause))}`);
+    return new TurnFailedError({
+      message: `The turn failed unexpectedly: ${messageOf(thrown)}`,
+      detail: "defect",
+      cause: thrown,
+    });
+  });
 
   const stop = (how: Outcome): void => {
     if (outcome !== undefined) return;
@@ -85,102 +184,28 @@ export const makeTurn = (options: TurnOptions): TurnRun => {
     // The backend goes first: ACP wants `session/cancel` before the replies to its open requests.
     worker?.interruptUnsafe();
     Deferred.doneUnsafe(stopped, Effect.void);
-    options.cancelRequests();
+    inbox.cancelAll();
   };
 
-  const checkContent = Effect.suspend(() => {
-    const { capabilities } = backend.status();
-    const block = send.content?.find(({ type }) => capabilityFor[type] && !capabilities[capabilityFor[type]]);
-    if (block === undefined) return Effect.void;
-    const message = `This backend takes no ${block.type} content. Nothing was sent.`;
-    return new CapabilityUnsupportedError({ message, capability: capabilityFor[block.type] });
-  });
-
-  /** Takes the queued `steer` texts. Once there are none, the turn accepts no more. */
-  const takeFollowUp = steering.withPermit(
+  /** Takes the steering that waits. Once there is none, the turn accepts no more. */
+  const takeQueue = steering.withPermit(
     Effect.sync(() => {
-      if (queued.length === 0) phase = "finishing";
-      for (const text of queued) own.record({ type: "steer", text, delivery: "queued" });
-      return queued.splice(0).join("\n\n");
+      const { queue } = journal.state();
+      if (queue.length === 0) phase = "finishing";
+      for (const queued of queue) own.record({ type: "steer", text: queued, delivery: "queued" });
+      return queue.join("\n\n");
     }),
   );
 
-  const converse = Effect.gen(function* () {
-    yield* options.ready;
-    yield* checkContent;
-    const instruction = send.output === undefined ? "" : outputInstruction(send.output);
-    let prompt = options.preamble + options.text;
-    let content = send.content ?? [];
-    let stopReason: string | undefined;
-    do {
-      yield* checkBudget;
-      phase = "prompting";
-      ({ stopReason } = yield* backend.runTurn({
-        ...channel,
-        turnId,
-        prompt: prompt + instruction,
-        content,
-        supervised,
-        checkBudget,
-      }));
-      phase = "waiting";
-      [prompt, content] = [yield* takeFollowUp, []];
-    } while (prompt !== "");
-
-    if (send.output === undefined) return { status: "completed", stopReason } satisfies Outcome;
-    own.flush();
-    const parsed = yield* parseOutput(send.output, finalAnswerOf(journal.eventsOf(turnId, from)));
-    value = parsed.value;
-    return { status: "completed", stopReason, value: parsed.json } satisfies Outcome;
-  });
-
-  const work = Effect.gen(function* () {
-    if (options.timeoutMs !== undefined) {
-      yield* Effect.forkChild(
-        Effect.delay(
-          Effect.sync(() => stop({ status: "timed_out" })),
-          options.timeoutMs,
-        ),
-        { startImmediately: true },
-      );
-    }
-    // The worker names itself, since a tool or a hook can cancel before the fork returns.
-    const named = Effect.withFiber((fiber) => {
-      worker = fiber;
-      return outcome === undefined ? converse : Effect.interrupt;
-    });
-    stop(outcomeOf(yield* Fiber.await(yield* Effect.forkChild(named, { startImmediately: true }))));
-  });
-
-  const finish = Effect.suspend(() => {
-    own.flush();
-    const events = journal.eventsOf(turnId, from);
-    for (const event of looseEnds(events)) own.record(event);
-    recorder = options.idle;
-    const end = (how: Outcome): EventBody => present(turnEnd(events, how), secrets);
-    return journal.commit(turnId, end(outcome as Outcome), {
-      orElse: (error) => end({ status: "errored", error }),
-      settle: (event) => options.onEnd(event as EventOf<"turn_end">),
-    });
-  });
-
-  const run = Effect.suspend(() => {
-    options.idle.flush();
-    return journal.commit(turnId, present({ type: "turn_start", prompt: options.text }, secrets));
-  }).pipe(
-    Effect.catch((error) => Effect.sync(() => stop({ status: "errored", error }))),
-    Effect.flatMap(() => (outcome === undefined ? work : Effect.void)),
-    Effect.andThen(Effect.ignore(finish)),
-  );
-
-  const steer = Effect.fnUntraced(
-    function* (text: string): Effect.fn.Return<SteerResult> {
+  const steer: TurnRun["steer"] = Effect.fnUntraced(
+    function* (added: string) {
+      yield* checkText(added);
       const isOver = (): boolean => outcome !== undefined || phase === "finishing";
       if (isOver()) return "no_turn";
-      const injected = phase === "prompting" && (yield* backend.steer(text));
-      if (injected) recorder.record({ type: "steer", text, delivery: "injected" });
+      const injected = phase === "prompting" && (yield* backend.session.steer(added));
+      if (injected) recorder().record({ type: "steer", text: added, delivery: "injected" });
       else if (isOver()) return "no_turn";
-      else queued.push(text);
+      else journal.appendState({ type: "queued", text: secrets.scrub(added) });
       return injected ? "injected" : "queued";
     },
     (effect) => steering.withPermit(effect),

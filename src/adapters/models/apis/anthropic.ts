@@ -1,6 +1,6 @@
 import type { TokenUsage } from "../../../domain/events.ts";
 import type { Dialect, Meter } from "../dialect.ts";
-import { amountAt, at } from "../json.ts";
+import { amountAt, at } from "../../../domain/json.ts";
 
 /** From version 5 on, Claude thinks without being asked, and shows none of it unless `display` says so. */
 const THINKS_UNASKED = /claude-[a-z]+-([5-9]|[1-9]\d)(?!\d)/;

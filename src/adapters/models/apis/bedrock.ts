@@ -1,5 +1,5 @@
 import type { Dialect, Meter } from "../dialect.ts";
-import { amountAt, at } from "../json.ts";
+import { amountAt, at } from "../../../domain/json.ts";
 
 const meter: Meter = (chunk) => {
   const counts = at(chunk, "metadata", "usage");

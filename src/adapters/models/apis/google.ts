@@ -1,5 +1,5 @@
 import type { Dialect, Meter } from "../dialect.ts";
-import { amountAt, at } from "../json.ts";
+import { amountAt, at } from "../../../domain/json.ts";
 
 /** Each chunk carries a running count. */
 const meter: Meter = (chunk) => {

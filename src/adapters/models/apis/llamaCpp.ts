@@ -1,5 +1,5 @@
 import type { Line } from "../generate.ts";
-import { at } from "../json.ts";
+import { at } from "../../../domain/json.ts";
 
 /**
  * Where a model's chat template has no place for tools, llama.cpp accepts them and leaves them out, and the model makes its

@@ -1,5 +1,5 @@
 import type { Bill } from "../dialect.ts";
-import { amountAt, at } from "../json.ts";
+import { amountAt, at } from "../../../domain/json.ts";
 
 const TICKS_PER_USD = 1e10;
 

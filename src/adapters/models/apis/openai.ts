@@ -1,5 +1,5 @@
 import type { Dialect } from "../dialect.ts";
-import { at } from "../json.ts";
+import { at } from "../../../domain/json.ts";
 import { billOf } from "./openAiUsage.ts";
 
 /** OpenAI Responses. */

@@ -1,6 +1,14 @@
 import * as Predicate from "effect/Predicate";
 
-/** What lies at a path in a provider's JSON, if anything does. */
+/** JSON from a model may be nested this deep. Much deeper, and copying, checking or storing it overflows the stack. */
+export const MAX_JSON_DEPTH = 256;
+
+/** Whether a value is nested deeper than `limit`. */
+export const isTooDeep = (value: unknown, limit = MAX_JSON_DEPTH): boolean =>
+  Predicate.isObjectOrArray(value) &&
+  (limit === 0 || Object.values(value).some((inner) => isTooDeep(inner, limit - 1)));
+
+/** What lies at a path in someone else's JSON, if anything does. */
 export const at = (json: unknown, ...path: ReadonlyArray<string | number>): unknown =>
   path.reduce((value, key) => (Predicate.hasProperty(value, key) ? value[key] : undefined), json);
 

@@ -1,0 +1,139 @@
+import * as HashMap from "effect/HashMap";
+import type { StoredEvent } from "../cursor.ts";
+import type { EventBody, TurnStatus } from "../events.ts";
+import type { LogEntry, StateRecord } from "../log.ts";
+import { addUsage, type Spend } from "../spend.ts";
+import { cap } from "../text.ts";
+import type { TranscriptHeader } from "../transcript.ts";
+
+/** Bytes of the first prompt that stand in for a title. */
+const TITLE_BYTES = 120;
+
+/** The most recent turn that has ended. */
+export interface LastTurn {
+  readonly turnId: string;
+  readonly status: TurnStatus;
+}
+
+/** A turn that has a start and no end. What is open in it is kept by id, with the number of the record that opened it. */
+export interface OpenTurn {
+  readonly turnId: string;
+  /** Tool calls with no result. */
+  readonly calls: HashMap.HashMap<string, number>;
+  /** Approvals with no decision. */
+  readonly approvals: HashMap.HashMap<string, number>;
+  /** Questions with no outcome. */
+  readonly questions: HashMap.HashMap<string, number>;
+  readonly spent: Spend | undefined;
+}
+
+/** All that a log says about its session now. It is the same whether it was kept up live or read from a store. */
+export interface SessionState {
+  readonly sessionId: string;
+  readonly createdAt: string;
+  /** The time of its latest event. */
+  readonly updatedAt: string;
+  /** The kind of its latest backend. */
+  readonly backend: string;
+  readonly workdir: string | undefined;
+  /** The name that it was given, or else the start of its first prompt. */
+  readonly title: string | undefined;
+  readonly turns: number;
+  readonly turn: OpenTurn | undefined;
+  readonly lastTurn: LastTurn | undefined;
+  /** Steering that waits for the backend's next prompt. */
+  readonly queue: ReadonlyArray<string>;
+  readonly spent: Spend | undefined;
+  /** The record of a hand-off whose backend has yet to complete a turn, and so may not know what came before. */
+  readonly handedOffAt: number | undefined;
+}
+
+/** The state of a session with an empty log. */
+export const initialState = ({ sessionId, createdAt, backend }: TranscriptHeader): SessionState => ({
+  sessionId,
+  createdAt,
+  updatedAt: createdAt,
+  backend,
+  workdir: undefined,
+  title: undefined,
+  turns: 0,
+  turn: undefined,
+  lastTurn: undefined,
+  queue: [],
+  spent: undefined,
+  handedOffAt: undefined,
+});
+
+const reduceTurn = (turn: OpenTurn, event: EventBody, seq: number): OpenTurn => {
+  switch (event.type) {
+    case "tool_call":
+      return { ...turn, calls: HashMap.set(turn.calls, event.callId, seq) };
+    case "tool_result":
+      return { ...turn, calls: HashMap.remove(turn.calls, event.callId) };
+    case "approval_requested":
+      return { ...turn, approvals: HashMap.set(turn.approvals, event.requestId, seq) };
+    case "approval_resolved":
+      return { ...turn, approvals: HashMap.remove(turn.approvals, event.requestId) };
+    case "question":
+      return { ...turn, questions: HashMap.set(turn.questions, event.requestId, seq) };
+    case "question_resolved":
+      return { ...turn, questions: HashMap.remove(turn.questions, event.requestId) };
+    case "usage":
+      return { ...turn, spent: addUsage(turn.spent, event) };
+    default:
+      return turn;
+  }
+};
+
+const changeBy = (state: SessionState, event: StoredEvent, seq: number): Partial<SessionState> => {
+  switch (event.type) {
+    case "turn_start": {
+      if (event.turnId === null) return {};
+      const none = HashMap.empty<string, number>();
+      return {
+        turn: { turnId: event.turnId, calls: none, approvals: none, questions: none, spent: undefined },
+        turns: state.turns + 1,
+        title: state.title ?? cap(event.prompt, TITLE_BYTES),
+      };
+    }
+    case "turn_end":
+      if (state.turn === undefined) return {};
+      return {
+        turn: undefined,
+        lastTurn: { turnId: state.turn.turnId, status: event.status },
+        handedOffAt: event.status === "completed" ? undefined : state.handedOffAt,
+      };
+    case "steer":
+      return event.delivery === "injected" ? {} : { queue: state.queue.slice(1) };
+    case "usage":
+      return { spent: addUsage(state.spent, event) };
+    case "handoff":
+      return { backend: event.to, handedOffAt: seq };
+    default:
+      return {};
+  }
+};
+
+const reduceRecord = (state: SessionState, record: StateRecord): SessionState => {
+  switch (record.type) {
+    case "session":
+      return { ...state, workdir: record.workdir };
+    case "title":
+      return { ...state, title: record.title };
+    case "queued":
+      return { ...state, queue: [...state.queue, record.text] };
+    default:
+      return state;
+  }
+};
+
+/** The state after one more record. A type that this release does not know changes nothing. */
+export const reduce = (state: SessionState, { seq, kind, data }: LogEntry): SessionState => {
+  if (kind === "state") return reduceRecord(state, data);
+  const turn = state.turn?.turnId === data.turnId ? reduceTurn(state.turn, data, seq) : state.turn;
+  return { ...state, updatedAt: data.at, turn, ...changeBy(state, data, seq) };
+};
+
+/** The state that a whole log leaves its session in. */
+export const stateOf = (header: TranscriptHeader, entries: ReadonlyArray<LogEntry>): SessionState =>
+  entries.reduce(reduce, initialState(header));
