@@ -64,6 +64,8 @@ export class AgentRuntime extends Context.Service<
         readonly ignore?: ReadonlyArray<string> | undefined;
         /** Also leave out `.git` and what git ignores. */
         readonly gitignore?: boolean | undefined;
+        /** With `gitignore`, it may also list the links that could lead to a match, each with a slash after it. */
+        readonly links?: boolean | undefined;
       },
     ) => Effect.Effect<ReadonlyArray<string>>;
   }

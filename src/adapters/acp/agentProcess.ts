@@ -99,6 +99,7 @@ export const startAgent = Effect.fnUntraced(function* (
     env: withoutSecrets(place.env),
     channel: () => traffic.current().channel,
     covers: (need) => !traffic.current().stopping && traffic.current().calls.covers(need),
+    scrub: context.scrub,
     missingFileReadsEmpty: preset.missingFileReadsEmpty,
   });
 

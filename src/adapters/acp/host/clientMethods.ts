@@ -7,7 +7,7 @@ import type { AgentRuntime } from "../../../ports/AgentRuntime.ts";
 import type { Sandbox } from "../../../ports/Sandbox.ts";
 import type { Workspace } from "../../../ports/Workspace.ts";
 import { makeConfine } from "./confinement.ts";
-import { makeFileMethods } from "./files.ts";
+import { type FileOptions, makeFileMethods } from "./files.ts";
 import { type Handler, type Method, toHandler } from "./method.ts";
 import { methodNotFound } from "./rpcError.ts";
 import { makeTerminalMethods, type TerminalOptions } from "./terminals.ts";
@@ -16,6 +16,8 @@ import { makeTerminalMethods, type TerminalOptions } from "./terminals.ts";
 export const ClientCapabilities = Schema.Struct({
   readTextFile: Schema.optional(Schema.Boolean),
   writeTextFile: Schema.optional(Schema.Boolean),
+  /** Has `fs/write_text_file` store UTF-8 with the given line ends, whatever the file had. */
+  exactWrites: Schema.optional(Schema.Boolean),
   terminal: Schema.optional(Schema.Boolean),
   /** Reachable besides the workdir, at which a relative one starts. In a sandbox, writes also need `sandbox.writable`. */
   additionalDirectories: Schema.optional(Schema.Array(Schema.NonEmptyString)),
@@ -25,7 +27,7 @@ export const ClientCapabilities = Schema.Struct({
 export type ClientCapabilities = typeof ClientCapabilities.Type;
 
 /** What the client methods of one agent process work with. */
-export interface ClientMethodOptions extends TerminalOptions {
+export interface ClientMethodOptions extends TerminalOptions, Pick<FileOptions, "scrub"> {
   /** A method is off unless its capability is `true`. */
   readonly capabilities: ClientCapabilities;
   /** For an agent that reads a file before it creates it, and gives up on "not found". */
@@ -54,7 +56,7 @@ export const makeClientMethods = Effect.fnUntraced(function* (
 ): Effect.fn.Return<ClientMethods, never, Scope.Scope | FileSystem | Path | Workspace | Sandbox | AgentRuntime> {
   const { capabilities, policy, sandboxed, channel } = options;
   const confine = yield* makeConfine({ ...capabilities, policy, sandboxed });
-  const files = yield* makeFileMethods(confine, options);
+  const files = yield* makeFileMethods(confine, { ...options, exactWrites: capabilities.exactWrites });
   const terminals = yield* makeTerminalMethods(confine, options);
 
   const handlers: Record<string, Handler> = {};

@@ -48,11 +48,8 @@ const diffOf = ({ memory }: Workbench, { path, shown }: Target, before: Uint8Arr
   );
 
 /** Whether a person allowed a call, having been shown all of its diff. A rule or a hook has looked at nothing. */
-const personSaw = ({ context }: Workbench, call: Call, verdict: Verdict | void, diff: string): boolean =>
-  (verdict
-    ? verdict.decidedBy === "human"
-    : context.profile === "ask" && "supervised" in call.channel && !call.channel.supervised) &&
-  Buffer.byteLength(diff) <= SHOWN_DIFF_BYTES;
+const personSaw = ({ decidedBy }: Verdict, diff: string): boolean =>
+  decidedBy === "human" && Buffer.byteLength(diff) <= SHOWN_DIFF_BYTES;
 
 const UNSEEN: Record<Exclude<Knowledge, "whole">, string> = {
   none: "It has content that you have not read. Read it first",
@@ -64,7 +61,11 @@ const UNSEEN: Record<Exclude<Knowledge, "whole">, string> = {
 const explainUnseen = ({ memory, options }: Workbench, { path }: Target, before: Buffer, after: Uint8Array) => {
   if (options.blindWrites || before.length === 0 || before.equals(after)) return undefined;
   const knowledge = memory.knowledgeOf(path, before);
-  if (knowledge === "whole") return undefined;
+  if (knowledge === "whole") {
+    return memory.isPending(path)
+      ? "You wrote this before you had Read's result. Look at that, then write."
+      : undefined;
+  }
   return display(before, memory.encodingOf(path)) === undefined
     ? "It is binary, so you cannot see what would be lost. If it is meant to go, Delete it first."
     : `${UNSEEN[knowledge]}, and keep what others wrote. Edit can change a part without that.`;
@@ -92,7 +93,7 @@ const applyChange = Effect.fnUntraced(function* (call: Call, bench: Workbench, c
   const verdict = yield* authorizePath(call, bench, { given, target, access: "write", title, diff });
   const now = yield* snapshot(bench, target);
   if (!isSame(now, before)) return yield* changedMeanwhile(target.shown);
-  if (unseen !== undefined && !personSaw(bench, call, verdict, diff)) {
+  if (unseen !== undefined && !personSaw(verdict, diff)) {
     return yield* refuse(`${target.shown} was not changed. ${unseen}`);
   }
   yield* save(bench, target.path, { before: now, after, links });
@@ -206,7 +207,7 @@ export const Delete = defineTool({
     if ((yield* survey(bench, given)).stamp !== stamp) return yield* changedMeanwhile(target.shown);
     // A file need not be read to be deleted. But one that was may have been judged by content that it no longer has.
     const stale = bytes && !bench.options.blindWrites && bench.memory.knowledgeOf(target.path, bytes) === "changed";
-    if (stale && !personSaw(bench, call, verdict, diff)) {
+    if (stale && !personSaw(verdict, diff)) {
       return yield* refuse(`${target.shown} was not deleted. ${UNSEEN.changed}, to see whether it should still go.`);
     }
     yield* bench.fs.remove(target.path);

@@ -38,6 +38,11 @@ export interface Memory {
   readonly encodingOf: (path: string) => string | undefined;
   /** Notes that the model has been shown these parts of this content, or wrote them. */
   readonly see: (path: string, bytes: Uint8Array, ranges: ReadonlyArray<Range>, encoding?: string) => void;
+  /** Notes that what a result tells of a file has yet to reach the model, which may have made more calls already. */
+  readonly withhold: (path: string) => void;
+  readonly isPending: (path: string) => boolean;
+  /** Notes that a request takes all results so far to the model. */
+  readonly deliver: () => void;
   readonly hasGuide: (path: string) => boolean;
   readonly giveGuide: (path: string) => void;
   /** Whether a secret has been shown masked after this word. */
@@ -63,6 +68,7 @@ const joined = (ranges: ReadonlyArray<Range>): ReadonlyArray<Range> => {
 export const restoreMemory = (context: Pick<BackendContext, "saved" | "save">): Memory => {
   const files = new Map<string, typeof Sight.Type>();
   const guides = new Set<string>();
+  const pending = new Set<string>();
   const labels = new Set<string>();
 
   const apply = (entry: typeof Entry.Type) => {
@@ -101,6 +107,9 @@ export const restoreMemory = (context: Pick<BackendContext, "saved" | "save">): 
         ranges: joined(ranges),
         ...(encoding && { encoding }),
       }),
+    withhold: (path) => void pending.add(path),
+    isPending: (path) => pending.has(path),
+    deliver: () => pending.clear(),
     hasGuide: (path) => guides.has(path),
     giveGuide: (path) => record({ type: "guide_given", path }),
     hidesSecret: (label) => labels.has(label),

@@ -139,7 +139,9 @@ When you need several files, read them all in one response.`,
     // All of a file that Write could replace is read at once, so that what is shown is what is remembered.
     const start = yield* readStart(bench, target.path, MAX_FILE_BYTES + 1);
     const remember = (ranges: ReadonlyArray<Range>, encoding?: string) => {
-      if (start.length <= MAX_FILE_BYTES) bench.memory.see(target.path, start, ranges, encoding);
+      if (start.length > MAX_FILE_BYTES) return;
+      if (bench.memory.knowledgeOf(target.path, start) !== "whole") bench.memory.withhold(target.path);
+      bench.memory.see(target.path, start, ranges, encoding);
     };
     const encoding = sniff(start, named);
     if (encoding === undefined) {

@@ -28,7 +28,7 @@ export interface Call {
   readonly authorize: (
     gate: Gate,
     details: Pick<ToolCall, "title" | "command" | "paths" | "diff">,
-  ) => Effect.Effect<Verdict | void, ToolError>;
+  ) => Effect.Effect<Verdict, ToolError>;
 }
 
 /** What a call gives the model. */

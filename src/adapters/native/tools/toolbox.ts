@@ -93,7 +93,7 @@ export const makeToolbox: (
     const authorize: Call["authorize"] = (gate, details) =>
       Effect.flatMap(
         channel.authorize({ gate, call: { callId, name, kind: tool.kind, rawInput: input, ...details } }),
-        (verdict) => (verdict.decision === "allow" ? Effect.void : refuse(describeDenial(verdict))),
+        (verdict) => (verdict.decision === "allow" ? Effect.succeed(verdict) : refuse(describeDenial(verdict))),
       );
     return Effect.map(tool.run(input, { channel, authorize }, bench), (result): ToolResult =>
       typeof result === "string" ? { content: result } : result,
@@ -102,6 +102,7 @@ export const makeToolbox: (
 
   return {
     offer: Effect.fnUntraced(function* (channel) {
+      bench.memory.deliver();
       const changed = remote && (yield* remote.changes(channel));
       if (changed !== undefined) ({ tools, definitions } = arrange(changed));
       return definitions;

@@ -99,6 +99,15 @@ describe("fs/write_text_file", () => {
     expect(readFileSync(join(dir, "a"), "latin1")).toBe("café\n");
   });
 
+  it("puts a secret back for its mask, and with exactWrites keeps no line ends", async () => {
+    const dir = tempDir({ a: "KEY=a-long-secret\r\n" });
+    const scrub = (text: string) => text.replaceAll("a-long-secret", "[REDACTED]");
+    await (
+      await rig(dir, { scrub, capabilities: { exactWrites: true } })
+    ).write(join(dir, "a"), "KEY=[REDACTED]\nB=1\n");
+    expect(contentOf(join(dir, "a"))).toBe("KEY=a-long-secret\nB=1\n");
+  });
+
   it("leaves no trace when it is denied, and tells the agent why", async () => {
     const dir = tempDir();
     await expect((await rig(dir, { decide: () => DENY })).write(join(dir, "x/a"))).rejects.toThrow("Not that.");

@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
 import { describe, expect, it } from "vitest";
-import { ofType } from "../../../support/events.ts";
+import { scriptedModelBackend } from "../../../../src/wiring/scriptedModel.ts";
+import { collect, ofType } from "../../../support/events.ts";
 import { type Setup, withTools } from "./harness.ts";
 
 async function withFile(content: string | Uint8Array = "one\ntwo\n", setup: Setup = {}) {
@@ -98,6 +99,22 @@ describe("Write", () => {
   ])("does not take a rule's or a hook's: %o", async (setup) => {
     const { write, content } = await withFile(undefined, { profile: "ask", ...setup });
     expect([await write(), content()]).toEqual([expect.stringContaining("not read"), "one\ntwo\n"]);
+  });
+
+  it("takes a person's approval where there are rules too", async () => {
+    const { write } = await withFile(undefined, { permissions: { default: "ask" } });
+    expect(await write()).toContain("Replaced");
+  });
+
+  it("does not count a Read in the same reply, whose result the model has not had", async () => {
+    const read = { name: "Read", input: { file_path: "a" } };
+    const write = (content: string) => ({ name: "Write", input: { file_path: "a", content } });
+    const backend = scriptedModelBackend([{ tool: [read, write("blind")] }, { tool: write("mine") }, "Done"], {
+      allowUnsandboxed: true,
+    });
+    const { session, content } = await withFile(undefined, { backend });
+    const results = ofType(await collect(session.send("Go")), "tool_result");
+    expect([results.map(({ isError }) => isError), content()]).toEqual([[false, true, false], "mine"]);
   });
 
   it("replaces anything with blindWrites", async () => {
