@@ -38,7 +38,7 @@ export { AgentRuntime, type Command, type Descendant, type ExitStatus, type Proc
 export { Credentials } from "./ports/Credentials.ts";
 export * from "./ports/Model.ts";
 export { JsonSchemas } from "./ports/JsonSchemas.ts";
-export { type Mount, Sandbox } from "./ports/Sandbox.ts";
+export { type Mount, type Observer, Sandbox } from "./ports/Sandbox.ts";
 export { type ReadError, type StoreError, TranscriptStore } from "./ports/TranscriptStore.ts";
 export { type PolicyRequest, Workspace } from "./ports/Workspace.ts";
 export { Approvals } from "./services/approvals/Approvals.ts";

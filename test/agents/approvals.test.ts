@@ -17,7 +17,11 @@ it.for(AGENTS.filter((agent) => agent !== "pi"))(
       await collect(session.send("Add."), deciding(session, "allow")),
       "approval_requested",
     );
-    expect([approval?.kind, approval?.command, others]).toEqual(["other", undefined, []]);
+    expect([approval?.kind, approval?.command, others]).toEqual([
+      agent === "codex" ? "execute" : "other",
+      undefined,
+      [],
+    ]);
     expect(approval!.title).toContain("add");
     // Gemini CLI has the input only in the title.
     if (agent === "gemini") expect(approval!.title).toMatch(/1234.*5678/);

@@ -102,10 +102,13 @@ describe("display data", () => {
 
   it("is capped, in size and in depth, and never inside a character", async () => {
     const deep = JSON.parse(`${"[".repeat(5000)}${"]".repeat(5000)}`);
-    const { input, preview } = await show({
-      input: { deep, wide: Array(100_000).fill("abc") },
-      run: () => "😀".repeat(100_000),
-    });
+    const { input, preview } = await show(
+      {
+        input: { deep, wide: Array(100_000).fill("abc") },
+        run: () => "😀".repeat(100_000),
+      },
+      "full",
+    );
     expect(JSON.stringify(input).length).toBeLessThan(70_000);
     expect(preview).toBe(`${"😀".repeat(1023)}…`);
   });

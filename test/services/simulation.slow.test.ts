@@ -32,5 +32,18 @@ it("keeps every promise about events and transcripts, under thousands of schedul
     "interrupted",
     "queued",
     "timed_out",
+    "undelivered",
   ]);
+});
+
+it("recovers from a kill at every append, with the allow of each tool that ran", async () => {
+  let allows = 0;
+  const play = async (schedule) => {
+    const log = await Effect.runPromise(
+      Effect.provide(simulate(schedule, true), [TestClock.layer(), Logger.layer([])]),
+    );
+    allows += log.filter((event) => event.type === "approval_resolved" && event.decision === "allow").length;
+  };
+  await fc.assert(fc.asyncProperty(schedules, play), { seed: Number(process.env.SEED ?? 1), numRuns: 500 });
+  expect(allows).toBeGreaterThan(30);
 });

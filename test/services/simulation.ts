@@ -8,6 +8,9 @@ import * as TestClock from "effect/testing/TestClock";
 import fc from "fast-check";
 import { expect } from "vitest";
 import * as MemoryStore from "../../src/adapters/stores/MemoryStore.ts";
+import { entriesOf } from "../../src/domain/log.ts";
+import { stateOf } from "../../src/domain/session/state.ts";
+import { summaryOf } from "../../src/domain/session/summary.ts";
 import { outputOf } from "../../src/domain/turn.ts";
 import {
   AgentBackend,
@@ -51,12 +54,12 @@ const SESSION_ID = "simulated";
 const tick = Effect.promise(() => new Promise((resolve) => setImmediate(resolve)));
 
 /** A backend that does what the schedule tells it to. Calls run side by side, as an ACP agent's do. */
-function puppet(moves: Queue.Queue<AgentMove>, ran: Set<string>) {
+function puppet(moves: Queue.Queue<AgentMove>, onRun: (callId: string) => void, next: () => number) {
   let count = 0;
   const call = Effect.fnUntraced(function* (turn: BackendTurn, callId: string) {
     turn.emit({ type: "tool_call", callId, name: "Write", kind: "edit", input: {} });
     const { decision } = yield* turn.authorize({ call: { callId, name: "Write", kind: "edit", title: "Write" } });
-    if (decision === "allow") ran.add(callId);
+    if (decision === "allow") onRun(callId);
     turn.emit({ type: "tool_result", callId, isError: decision === "deny", preview: "" });
   });
   const runTurn = Effect.fnUntraced(function* (turn: BackendTurn) {
@@ -69,7 +72,7 @@ function puppet(moves: Queue.Queue<AgentMove>, ran: Set<string>) {
       if (move === "reset") turn.emit({ type: "stream_reset", round: 0, attempt: 1 });
       if (move === "usage")
         turn.emit({ type: "usage", round: 0, inputTokens: 1, outputTokens: 1, costUsd: 1, costSource: "reported" });
-      if (move === "tool") yield* Effect.forkChild(call(turn, `call-${count++}`));
+      if (move === "tool") yield* Effect.forkChild(call(turn, `call-${next()}`));
       if (move === "question") yield* Effect.forkChild(turn.ask({ text: "Which?" }));
     }
   });
@@ -78,11 +81,12 @@ function puppet(moves: Queue.Queue<AgentMove>, ran: Set<string>) {
 }
 
 /** A disk that can fail or lag, and that loses what was not synced when its host crashes. */
-function disk(durable: ReadonlyArray<any> = []) {
+function disk(onAppend: () => Effect.Effect<void, unknown>, durable: ReadonlyArray<any> = []) {
   const inner = MemoryStore.make();
   const state = { failing: false, slow: false, synced: durable.length };
   const append: typeof inner.append = Effect.fnUntraced(function* (lease, records, options) {
     if (state.slow) yield* tick;
+    yield* Effect.orDie(onAppend());
     if (state.failing) return yield* new TranscriptStoreError({ message: "The disk is full." });
     yield* inner.append(lease, records, options);
     if (options.sync) state.synced = (yield* Effect.orDie(inner.read(SESSION_ID))).records.length;
@@ -90,7 +94,7 @@ function disk(durable: ReadonlyArray<any> = []) {
   const afterCrash = Effect.gen(function* () {
     const { header, records } = yield* inner.read(SESSION_ID);
     const kept = records.slice(0, state.slow ? state.synced : undefined);
-    const next = disk(kept);
+    const next = disk(onAppend, kept);
     yield* next.inner.create(header);
     yield* Effect.scoped(
       Effect.flatMap(next.inner.lease(SESSION_ID), (lease) => next.inner.append(lease, kept, { sync: true })),
@@ -100,13 +104,52 @@ function disk(durable: ReadonlyArray<any> = []) {
   return { inner, state, afterCrash, layer: Layer.succeed(TranscriptStore, { ...inner, append }) };
 }
 
-/** Plays a schedule, checks every invariant, and returns the final log. */
-export const simulate = Effect.fnUntraced(function* (schedule: Schedule) {
+const OPTIONS = {
+  sessionId: SESSION_ID,
+  profile: "ask",
+  workdir: "/work",
+  approvalTimeoutMs: 30_000,
+  turnTimeoutMs: 100_000,
+  // The slow disk lags by a tick, while the clock leaps.
+  storeTimeoutMs: 2 ** 30,
+} as const;
+
+/** The calls that a log shows as allowed. */
+const allowedIn = (log: ReadonlyArray<SessionEvent>) => {
+  const allows = ofType(log, "approval_resolved").filter(({ decision }) => decision === "allow");
+  return ofType(log, "approval_requested")
+    .filter((request) => allows.some(({ requestId }) => requestId === request.requestId))
+    .map(({ callId }) => callId);
+};
+
+/** What a new host makes of a disk whose host was killed, given the tools that had run by then. */
+const checkRecovery = Effect.fnUntraced(function* ({ inner }: ReturnType<typeof disk>, ran: ReadonlyArray<string>) {
+  const backend = puppet(
+    yield* Queue.unbounded<AgentMove>(),
+    () => {},
+    () => 0,
+  );
+  const layer = Layer.provide(Sessions.layer, [backend, Layer.succeed(TranscriptStore, inner), MemoryHost.layer]);
+  const sessions = yield* Effect.provide(Sessions, yield* Layer.build(Layer.fresh(layer)));
+  const log = yield* Stream.runCollect((yield* sessions.resume(SESSION_ID, OPTIONS)).events());
+  expect(brokenRule(log)).toBeUndefined();
+  expect(allowedIn(log)).toEqual(expect.arrayContaining([...ran]));
+}, Effect.scoped);
+
+/**
+ * Plays a schedule, checks every invariant, and returns the final log. With `killEverywhere` it also takes the disk as a
+ * kill just before each append would leave it, and recovers from each.
+ */
+export const simulate = Effect.fnUntraced(function* (schedule: Schedule, killEverywhere = false) {
   const ran = new Set<string>();
   const allowed = new Set<string>();
   const read: Array<Array<SessionEvent>> = [];
   const promised: Array<SessionEvent> = [];
-  let store = disk();
+  const kills: Array<Parameters<typeof checkRecovery>> = [];
+  let calls = 0;
+  let store = disk(() =>
+    killEverywhere ? Effect.map(store.afterCrash, (left) => void kills.push([left, [...ran]])) : Effect.void,
+  );
   let host: {
     session: Session;
     scope: Scope.Closeable;
@@ -118,17 +161,12 @@ export const simulate = Effect.fnUntraced(function* (schedule: Schedule) {
   const open = Effect.fnUntraced(function* (fresh: boolean) {
     store.state.failing = false;
     const [scope, moves] = [yield* Scope.make(), yield* Queue.unbounded<AgentMove>()];
-    const layer = Layer.provide(Sessions.layer, [puppet(moves, ran), store.layer, MemoryHost.layer]);
+    // A host that has crashed runs nothing more, though here it is still being closed.
+    const onRun = (callId: string) => void (host.scope === scope && !host.crashed && ran.add(callId));
+    const layer = Layer.provide(Sessions.layer, [puppet(moves, onRun, () => calls++), store.layer, MemoryHost.layer]);
     const sessions = yield* Effect.provide(Sessions, yield* Layer.buildWithScope(Layer.fresh(layer), scope));
-    const options = {
-      sessionId: SESSION_ID,
-      profile: "ask",
-      workdir: "/work",
-      approvalTimeoutMs: 30_000,
-      turnTimeoutMs: 100_000,
-    } as const;
     const session = yield* Scope.provide(
-      fresh ? sessions.create(options) : sessions.resume(SESSION_ID, options),
+      fresh ? sessions.create(OPTIONS) : sessions.resume(SESSION_ID, OPTIONS),
       scope,
     );
     const followed: Array<SessionEvent> = [];
@@ -202,6 +240,13 @@ export const simulate = Effect.fnUntraced(function* (schedule: Schedule) {
   ];
   expect(shape(followed)).toEqual(shape(log));
   expect([...ran].filter((callId) => !allowed.has(callId))).toEqual([]);
+  expect(allowedIn(log)).toEqual(expect.arrayContaining([...ran]));
+  for (const kill of kills) yield* checkRecovery(...kill);
+  // Folding the stored log gives what the live session had.
+  const { header, records } = yield* store.inner.read(SESSION_ID);
+  const folded = stateOf(header, yield* entriesOf(SESSION_ID, records));
+  expect(folded).toMatchObject({ lastTurn: last.lastTurn, title: last.title, turn: undefined, queue: [] });
+  expect(summaryOf(folded)).toMatchObject(last.spent);
   const cost = ofType(log, "usage").length;
   expect([last.spent.costUsd, host!.session.spent.costUsd]).toEqual([cost, cost]);
   expect(ofType(log, "turn_end").reduce((sum, { costUsd }) => sum + costUsd, 0)).toBe(cost);

@@ -116,9 +116,9 @@ You can call these tools:
 <tools>
 ${tools.join("\n")}
 </tools>
-To call one, reply in this form and stop:
-<tool_call>{"name": "the tool's name", "arguments": {"a parameter": "its value"}}</tool_call>
-Its result comes back in <tool_response>. Once you have what you need, answer in plain words.`;
+You are shown the result of each call. Once you have what you need, answer in plain words.
+To call a tool, reply in exactly this form, with only the arguments that you need:
+<tool_call>{"name": "the tool's name", "arguments": {"a parameter": "its value"}}</tool_call>`;
   const system = tools.length === 0 ? request.system : `${request.system}\n\n${guide}`;
   return { ...request, system, messages: request.messages.map(asText), tools: [] };
 };

@@ -41,9 +41,11 @@ const IN_HOME = [
   ".cargo/credentials.toml",
   ".gem/credentials",
   // Agents' logins
+  ".claude.json",
   ".claude/.credentials.json",
   ".codex/auth.json",
   ".gemini/oauth_creds.json",
+  ".gemini/gemini-credentials.json",
   ".gemini/.env",
   ".qwen/oauth_creds.json",
   ".qwen/.env",

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as Fiber from "effect/Fiber";
 import * as Scope from "effect/Scope";
-import { TranscriptStoreError } from "../../domain/errors.ts";
+import { LeaseLostError, TranscriptStoreError } from "../../domain/errors.ts";
 import type { TranscriptRecord } from "../../domain/transcript.ts";
 import type { TranscriptStore } from "../../ports/TranscriptStore.ts";
 
@@ -14,6 +14,12 @@ const READ_MS = 60_000;
 
 const silent = (ms: number) =>
   new TranscriptStoreError({ message: `The store did not answer within ${ms} ms.`, detail: "timeout" });
+
+/** The record that landed late had been reported as failed, so what this process believes is no longer what the log says. */
+const diverged = (sessionId: string) =>
+  new LeaseLostError({
+    message: `The store kept a write to session "${sessionId}" that had been given up on. Close the session and resume it.`,
+  });
 
 /** Starts an operation on a fiber of its own, since one that is stuck may not be interruptible either. */
 const start = <A, E, R>(operation: Effect.Effect<A, E, R>) => Effect.forkDetach(operation, { startImmediately: true });
@@ -39,6 +45,7 @@ export const leaseInTime = Effect.fnUntraced(function* (
 ) {
   let latest: Fiber.Fiber<void, unknown> | undefined;
   let landed = 0;
+  let unconfirmed: ReadonlyArray<TranscriptRecord> = [];
   const isStalled = () => latest !== undefined && latest.pollUnsafe() === undefined;
 
   const held = Scope.makeUnsafe();
@@ -56,11 +63,15 @@ export const leaseInTime = Effect.fnUntraced(function* (
   // An append that was given up on may still land. None may overtake it, and what it stored is not stored again.
   return Effect.fnUntraced(function* (records: ReadonlyArray<TranscriptRecord>, sync: boolean) {
     if (isStalled()) return yield* silent(writeMs);
-    const fresh = records.filter(({ seq }) => seq > landed);
+    const again = records.filter(({ seq }) => seq <= landed);
+    if (again.some(({ data }, index) => data !== unconfirmed[index]?.data)) return yield* diverged(sessionId);
+    const fresh = records.slice(again.length);
+    unconfirmed = records;
     const append = yield* start(
       Effect.map(store.append(lease, fresh, { sync }), () => void (landed = fresh.at(-1)?.seq ?? landed)),
     );
     latest = append;
-    return yield* join(append, writeMs);
+    yield* join(append, writeMs);
+    unconfirmed = [];
   });
 });

@@ -230,12 +230,12 @@ describe("a tool call", () => {
     });
   });
 
-  it("shows a diff that is too long as text that says so, not as a smaller change", async () => {
+  it("shows the whole of a diff that is too long for an event, not a smaller change", async () => {
     const editor = await connect(write("a line\n".repeat(20_000)));
     const session = await editor.open();
     const reply = session.prompt();
     expect((await editor.asked()).toolCall.content).toMatchObject([
-      { content: text(expect.stringMatching(/…\n```$/)) },
+      { type: "diff", newText: "a line\n".repeat(20_000) },
     ]);
     session.cancel();
     await reply;

@@ -109,11 +109,10 @@ export const codex: Preset = {
     return /^(Config w|W)arning:/.test(text) ? notice("warning", text.trim()) : update;
   },
   rewriteCall: (call) => {
-    // The request for an MCP call says nothing but that it is a command, which it is not.
-    if (at(call, "_meta", "is_mcp_tool_approval") === true) return { ...call, kind: "other" };
+    // Codex gives an MCP call the kind `execute`. That stays, since a rule that denies commands has always covered it.
     const [server, tool] = [stringAt(call, "rawInput", "server"), stringAt(call, "rawInput", "tool")];
     return at(call, "_meta", "is_mcp_tool_call") === true && server !== undefined && tool !== undefined
-      ? { ...call, name: `mcp__${server}__${tool}`, kind: "other", rawInput: at(call, "rawInput", "arguments") }
+      ? { ...call, name: `mcp__${server}__${tool}`, rawInput: at(call, "rawInput", "arguments") }
       : call;
   },
   failureIn: (update) => {

@@ -70,7 +70,7 @@ const run = Effect.fnUntraced(function* (
 
   const gather = (bytes: Stream.Stream<Uint8Array>) => {
     const excerpt = makeExcerpt(outputChars);
-    const terminal = options.verbatim ? undefined : makeTerminal(excerpt.add);
+    const terminal = options.verbatim || bench.options.rawOutput ? undefined : makeTerminal(excerpt.add);
     const add = terminal?.write ?? excerpt.add;
     return Stream.runForEach(Stream.decodeText(bytes), (chunk) => Effect.sync(() => add(chunk))).pipe(
       Effect.map(() => terminal?.end()),

@@ -73,6 +73,8 @@ export const ToolboxOptions = Schema.Struct({
   blindWrites: Schema.optional(Schema.Boolean),
   /** Has `Write` store UTF-8 with the given line ends whatever the file had, and every change part hard links. */
   exactWrites: Schema.optional(Schema.Boolean),
+  /** Gives the model each line that a command printed, the ones that it then redrew or erased included. */
+  rawOutput: Schema.optional(Schema.Boolean),
   /** Which `AGENTS.md` and `CLAUDE.md` files the model gets: the repository's (default), or the workdir's `AGENTS.md` alone. */
   projectInstructions: Schema.optional(Schema.Literals(["repository", "workdir"])),
   sandbox: Schema.optional(SandboxOptions),

@@ -37,6 +37,11 @@ describe("Bash", () => {
     );
   });
 
+  it("shows every line that was drawn, with rawOutput", async () => {
+    const { bash } = await withTools({ native: { rawOutput: true } });
+    expect((await bash("printf '1\\r2'")).content).toBe("1\n2");
+  });
+
   it("is over when its process exits, and leaves nothing running", async () => {
     const seconds = uniqueSeconds();
     const { bash } = await withTools();
