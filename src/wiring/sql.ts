@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import * as Duration from "effect/Duration";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
@@ -33,7 +34,9 @@ const sqlite = Effect.fnUntraced(function* (given: string, options?: SqlStoreOpt
 });
 
 const postgres = Effect.fnUntraced(function* (url: string, options?: SqlStoreOptions) {
-  return { open: yield* storeIn(Postgres.open(yield* Postgres.decodeUrl(url)), options) };
+  const location = yield* Postgres.decodeUrl(url);
+  // A client's key is as good as a password, and an ACP agent has the network.
+  return { open: yield* storeIn(Postgres.open(location), options), paths: [location.ssl.sslkey].filter(existsSync) };
 });
 
 const toLayer = (recipe: Effect.Effect<Recipe, InvalidOptionsError>): Layer.Layer<TranscriptStore, StoreError> =>

@@ -1,9 +1,9 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { chownSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import * as PgClient from "@effect/sql-pg/PgClient";
 import * as Effect from "effect/Effect";
 import * as Redacted from "effect/Redacted";
@@ -17,6 +17,9 @@ const debian = existsSync(DEBIAN) ? readdirSync(DEBIAN).map((version) => join(DE
 const bin = [...process.env.PATH!.split(delimiter), ...debian].find((dir) =>
   ["initdb", "postgres"].every((name) => existsSync(join(dir, name))),
 );
+
+/** The client of that installation. */
+export const psql = bin && join(dirname(realpathSync(join(bin, "postgres"))), "psql");
 
 /** A loopback port that was free a moment ago. */
 export async function freePort() {
@@ -36,8 +39,11 @@ export const query = (url: string, text: string) =>
     ),
   );
 
-/** Runs a PostgreSQL server on loopback for the tests of this file or `describe`, which are skipped without one. */
-export function usePostgres() {
+/**
+ * Runs a PostgreSQL server on loopback for the tests of this file or `describe`, which are skipped without one.
+ * `prepare` may change its data directory before it first starts.
+ */
+export function usePostgres(prepare?: (data: string) => void) {
   // PostgreSQL refuses to run as root.
   const user = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
   let home: string;
@@ -72,6 +78,9 @@ export function usePostgres() {
     writeFileSync(join(home, "password"), PASSWORD);
     const args = ["-D", "data", "-U", "tester", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync"];
     execFileSync(join(bin, "initdb"), args, options());
+    prepare?.(join(home, "data"));
+    if (user)
+      for (const name of readdirSync(join(home, "data"))) chownSync(join(home, "data", name), user.uid, user.gid);
     port = await freePort();
     await start();
   });
@@ -85,6 +94,7 @@ export function usePostgres() {
   return {
     start,
     stop,
+    urlOf,
     /** The URL of a new, empty database. */
     async database() {
       const name = `test_${++databases}`;
