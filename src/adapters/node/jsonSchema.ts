@@ -1,3 +1,4 @@
+import { runInNewContext } from "node:vm";
 import {
   dereference,
   type OutputUnit,
@@ -15,6 +16,10 @@ import type { Check } from "../../ports/JsonSchemas.ts";
 
 const MAX_ISSUES = 10;
 const MAX_ISSUE_BYTES = 500;
+const MAX_CHECK_MS = 1000;
+
+/** Keywords with which a short value can take hours to check. */
+const SUPERLINEAR = ["pattern", "patternProperties", "format", "uniqueItems", "$ref"];
 
 const each = (keywords: string, schema: Schema) =>
   Object.fromEntries(keywords.split(" ").map((keyword) => [keyword, schema]));
@@ -128,10 +133,17 @@ export const compile = (given: Readonly<Record<string, unknown>>): Check => {
   const draft = declared === undefined ? "2020-12" : "7";
   // A schema that refers to itself without descending overflows the stack: let that happen now.
   validate(null, schema, draft, lookup);
+  const check: Check = (value) => {
+    const { valid, errors } = validate(value, schema, draft, lookup, false);
+    return valid ? undefined : describe(errors);
+  };
+  const isRisky = all.some((part) => SUPERLINEAR.some((keyword) => part[keyword] !== undefined));
   return (value) => {
     try {
-      const { valid, errors } = validate(value, schema, draft, lookup, false);
-      return valid ? undefined : describe(errors);
+      // Nothing but a script's timeout can stop a regular expression.
+      return isRisky
+        ? (runInNewContext("check(value)", { check, value }, { timeout: MAX_CHECK_MS }) as string | undefined)
+        : check(value);
     } catch (cause) {
       return `The value could not be checked: ${messageOf(cause)}`;
     }

@@ -21,6 +21,12 @@ test("each wrong field is named once, with what is wrong", async () => {
   );
 });
 
+test("a pattern that backtracks without end costs one check", async () => {
+  const check = await onHost(compile({ pattern: "^(\\w+ ?)*$" }));
+  expect(check(`${"a".repeat(60)}!`)).toMatch(/could not be checked.*timed out/);
+  expect(check("two words")).toBeUndefined();
+});
+
 test("the message stays short however much is wrong", async () => {
   const check = await onHost(compile({ items: { type: "string" } }));
   expect(check(Array.from({ length: 5000 }, () => 0))).toMatch(/^.{0,1000}And 4990 more\.$/);

@@ -169,7 +169,8 @@ const connectOver = Effect.fnUntraced(function* (
       ),
     isAlive: Effect.suspend(() => {
       if (rpc.isClosed() || !inDoubt) return Effect.succeed(!rpc.isClosed());
-      return request(probe, {}).pipe(
+      // The list has worked before. A server that lacks `ping` may refuse it just as it refuses a lost session.
+      return request(offered.tools ? "tools/list" : probe, {}).pipe(
         Effect.match({
           onSuccess: () => true,
           onFailure: ({ outcome, status, code }) =>

@@ -1,6 +1,4 @@
-import type { ToolResult } from "../tool.ts";
-
-export type Image = NonNullable<ToolResult["images"]>[number];
+import type { ImagePart } from "../../../../domain/modelMessage.ts";
 
 /** Anthropic's limits, which are the lowest. It counts the base64. */
 const MAX_BASE64_CHARS = 5 * 2 ** 20;
@@ -44,7 +42,7 @@ const HEADER_BYTES = 30;
  * The image in `bytes`, or why a provider would refuse it, and with it every later request of the session. The bytes
  * decide the type: servers mislabel images, and providers check.
  */
-export const imageOf = (bytes: Buffer): Image | string => {
+export const imageOf = (bytes: Buffer): ImagePart | string => {
   const format = FORMATS.find(({ start }) => start.test(bytes.toString("hex", 0, 12)));
   const sides = bytes.length < HEADER_BYTES ? undefined : format?.sidesOf(bytes);
   if (format === undefined || sides === undefined || sides.includes(0)) return "it is no PNG, JPEG or WebP image";

@@ -1,6 +1,7 @@
 import * as Predicate from "effect/Predicate";
+import type { ImagePart } from "../../../../domain/modelMessage.ts";
 import type { ToolResult } from "../tool.ts";
-import { type Image, imageOf } from "./images.ts";
+import { imageOf } from "./images.ts";
 import { type Fields, fieldsOf, listOf, parseJson, stringOf } from "./rpc.ts";
 
 const MAX_IMAGES = 8;
@@ -46,7 +47,7 @@ export const describeLink = ({ name, uri, uriTemplate, description }: Fields): s
 
 /** What the model is given for a call's result. Each block reaches it, or a note that says what it was. */
 export const toToolResult = (result: Fields, showImages: boolean): ToolResult => {
-  const images: Array<Image> = [];
+  const images: Array<ImagePart> = [];
 
   const describeBinary = (base64: string, mimeType = "binary"): string => {
     const bytes = Buffer.from(base64.replace(/^data:[^,]*,/, ""), "base64");

@@ -70,7 +70,7 @@ export const openServer = Effect.fnUntraced(function* (options: McpServer, bench
     }),
   );
 
-  /** A request is sent again only if it was turned away, and a ping then shows that the server had lost the session. */
+  /** A request is sent again only if it was turned away, and the server then proves to have lost the session. */
   const send = <A>(request: (connection: Connection) => Effect.Effect<A, McpError>) =>
     Effect.flatMap(alive, (first) =>
       Effect.catchIf(request(first), wasTurnedAway, (error) =>

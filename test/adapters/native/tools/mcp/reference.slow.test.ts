@@ -64,7 +64,7 @@ describe("server-everything", () => {
     expect(JSON.parse(await run("get-structured-content", { location: "Chicago" }))).toMatchObject({ temperature: 36 });
 
     expect(await run("get-tiny-image")).toMatch(/requested:\n\[Image 1\]\nThe image above/);
-    expect(images()).toEqual([{ type: "image", mimeType: "image/png", data: expect.stringMatching(/^iVBOR/) }]);
+    expect(await images()).toEqual([{ type: "image", mimeType: "image/png", data: expect.stringMatching(/^iVBOR/) }]);
     expect(await run("get-annotated-message", { messageType: "error", includeImage: true })).toBe(
       "Error: Operation failed\n[Image 1]",
     );
@@ -139,7 +139,7 @@ describe("server-filesystem", () => {
     expect(await run("read_text_file", { path: at("a.txt"), head: 1 })).toBe("one");
     expect(await run("read_multiple_files", { paths: [at("a.txt"), at("none")] })).toMatch(/one\ntwo.*ENOENT/s);
     expect(await run("read_media_file", { path: at("dot.png") })).toBe("[Image 1]");
-    expect(images()).toEqual([{ type: "image", mimeType: "image/png", data: png }]);
+    expect(await images()).toEqual([{ type: "image", mimeType: "image/png", data: png }]);
     expect(await run("read_media_file", { path: at("a.gz") })).toMatch(/content, which cannot be shown\]$/);
 
     await run("create_directory", { path: at("sub") });

@@ -1,3 +1,4 @@
+import type { ServerResponse } from "node:http";
 import { pathToFileURL } from "node:url";
 import { describe, expect, it } from "vitest";
 import { freePort } from "../../../../support/postgres.ts";
@@ -6,7 +7,7 @@ import { event, noticesOf, oddServer, say, startStream, tool, until, withServers
 
 const MAY_HAVE_RUN = { isError: true, content: expect.stringContaining("The call may have run") };
 const noStream = {
-  GET: (_: unknown, response: { writeHead(status: number): { end(): unknown } }) => void response.writeHead(405).end(),
+  GET: (_: unknown, response: ServerResponse) => void response.writeHead(405).end(),
 };
 
 describe("a server that has restarted", () => {
@@ -42,7 +43,8 @@ describe("a server that has restarted", () => {
 
 describe("a call that may have run is not repeated", () => {
   it.each([400, 404, 500])("after HTTP %d from a server that still has the session", async (status) => {
-    const server = await oddServer({ "tools/call": (_, response) => void response.writeHead(status).end("Half done") });
+    const fail = (_: unknown, response: ServerResponse) => void response.writeHead(status).end("Half done");
+    const server = await oddServer({ "tools/call": fail, ping: fail });
     const { call } = await withServers([server.entry]);
     expect(await call("mcp__odd__go", {})).toMatchObject({
       isError: true,

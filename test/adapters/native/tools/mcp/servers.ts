@@ -4,23 +4,19 @@ import { json } from "node:stream/consumers";
 import { onTestFinished, vi } from "vitest";
 import type { SessionEvent } from "../../../../../src/domain/events.ts";
 import type { McpServer } from "../../../../../src/domain/mcp.ts";
-import type { ModelMessage } from "../../../../../src/domain/modelMessage.ts";
 import { ofType } from "../../../../support/events.ts";
 import { type Setup, withTools } from "../harness.ts";
 
 /** A real session with these servers. */
 export async function withServers(mcpServers: Array<McpServer>, setup?: Setup) {
-  let conversation: ReadonlyArray<ModelMessage> = [];
-  const beforeRequest = ({ messages }: { messages: typeof conversation }) => void (conversation = messages);
-  const native = { mcpServers, loopHandlers: { beforeRequest } };
-  const tools = await withTools({ ...setup, native });
+  const tools = await withTools({ ...setup, native: { mcpServers } });
   return {
     ...tools,
     /** The names of the servers' tools, as a new turn offers them. */
     offered: async () =>
       (await tools.request()).tools.map(({ name }) => name).filter((name) => name.startsWith("mcp__")),
-    /** The images that came with the last result. */
-    images: () => conversation.findLast((message) => message.role === "tool")?.images,
+    /** The images that the model is sent with the last result. */
+    images: async () => (await tools.request()).messages.findLast((message) => message.role === "tool")?.images,
   };
 }
 
