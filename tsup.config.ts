@@ -46,7 +46,7 @@ export const bin = (outDir: string): Array<Options> => [
   {
     ...bundled,
     outDir: `${outDir}/bin`,
-    entry: ["src/adapters/cli/main.ts"],
+    entry: ["src/entrypoints/cli/main.ts"],
     // platform-node brings `ws`, which is CommonJS and requires Node's own modules.
     banner: { js: 'import{createRequire as $require}from"node:module";const require=$require(import.meta.url);' },
     onSuccess: async () => {

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { parse } from "./adapters/cli/parse.ts";
+import { parse } from "./entrypoints/cli/parse.ts";
 
 const invocation = await parse(process.argv.slice(2));
-if (invocation !== undefined) (await import("./adapters/cli/main.ts")).main(invocation);
+if (invocation !== undefined) (await import("./entrypoints/cli/main.ts")).main(invocation);

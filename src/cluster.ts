@@ -1,2 +1,2 @@
-export type { RunnerOptions } from "./adapters/cluster/options.ts";
-export { ClusterHub, clusterHub, type ClusterOptions } from "./wiring/cluster.ts";
+export type { RunnerOptions } from "./entrypoints/cluster/options.ts";
+export { ClusterHub, clusterHub, type ClusterOptions } from "./entrypoints/cluster/layer.ts";

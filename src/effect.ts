@@ -1,5 +1,5 @@
-export { ContentBlock } from "./domain/content.ts";
-export { Price } from "./domain/cost.ts";
+export { ContentBlock } from "./domain/session/content.ts";
+export { Price } from "./domain/spend/cost.ts";
 export { PathDeniedError, SpawnError, ToolFailedError } from "./domain/errors.ts";
 export {
   type BackendEvent,
@@ -11,16 +11,16 @@ export {
   TokenUsage,
   ToolKind,
   TurnStatus,
-} from "./domain/events.ts";
+} from "./domain/session/events.ts";
 export { McpServer } from "./domain/mcp.ts";
-export { Effort, ModelError } from "./domain/model.ts";
-export { ModelMessage } from "./domain/modelMessage.ts";
-export { EventsOptions, SendOptions, SessionOptions, Settings } from "./domain/options.ts";
-export { type Gate, PermissionPolicy, PermissionRule, type Verdict } from "./domain/permissions.ts";
-export { Profile } from "./domain/profile.ts";
-export { type AccessPolicy, SandboxOptions } from "./domain/sandbox.ts";
-export { Budget } from "./domain/spend.ts";
-export { TranscriptHeader, TranscriptRecord } from "./domain/transcript.ts";
+export { Effort, ModelError } from "./domain/model/model.ts";
+export { ModelMessage } from "./domain/model/modelMessage.ts";
+export { EventsOptions, SendOptions, SessionOptions, Settings } from "./domain/session/options.ts";
+export { type Gate, PermissionPolicy, PermissionRule, type Verdict } from "./domain/permissions/permissions.ts";
+export { Profile } from "./domain/permissions/profile.ts";
+export { type AccessPolicy, SandboxOptions } from "./domain/permissions/sandbox.ts";
+export { Budget } from "./domain/spend/spend.ts";
+export { TranscriptHeader, TranscriptRecord } from "./domain/session/transcript.ts";
 export {
   AgentBackend,
   type Authorization,

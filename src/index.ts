@@ -1,5 +1,5 @@
-export type { AgentSendOptions, AgentSession, SessionBackend } from "./adapters/promise/AgentSession.ts";
-export { type AgentSessionOptions, createAgentSession, resumeAgentSession } from "./adapters/promise/sessions.ts";
+export type { AgentSendOptions, AgentSession, SessionBackend } from "./entrypoints/promise/AgentSession.ts";
+export { type AgentSessionOptions, createAgentSession, resumeAgentSession } from "./entrypoints/promise/sessions.ts";
 export {
   type AgentLogger,
   configureCredentials,
@@ -8,15 +8,15 @@ export {
   getSafeLogger,
   setAgentLogger,
   setAgentRuntime,
-} from "./adapters/promise/slots.ts";
+} from "./entrypoints/promise/slots.ts";
 export {
   createFileTranscriptStore,
   createMemoryTranscriptStore,
   type PromiseLease,
   type PromiseTranscriptStore,
   type StoreInput,
-} from "./adapters/promise/stores.ts";
-export type { ContentBlock } from "./domain/content.ts";
+} from "./entrypoints/promise/stores.ts";
+export type { ContentBlock } from "./domain/session/content.ts";
 export type {
   CostSource,
   DecidedBy,
@@ -25,14 +25,14 @@ export type {
   TokenUsage,
   ToolKind,
   TurnStatus,
-} from "./domain/events.ts";
+} from "./domain/session/events.ts";
 export type { McpServer } from "./domain/mcp.ts";
-export type { EventsOptions, Settings } from "./domain/options.ts";
-export type { PermissionPolicy, PermissionRule } from "./domain/permissions.ts";
-export type { Profile } from "./domain/profile.ts";
-export type { SandboxOptions } from "./domain/sandbox.ts";
-export type { Budget } from "./domain/spend.ts";
-export type { TranscriptHeader, TranscriptRecord } from "./domain/transcript.ts";
+export type { EventsOptions, Settings } from "./domain/session/options.ts";
+export type { PermissionPolicy, PermissionRule } from "./domain/permissions/permissions.ts";
+export type { Profile } from "./domain/permissions/profile.ts";
+export type { SandboxOptions } from "./domain/permissions/sandbox.ts";
+export type { Budget } from "./domain/spend/spend.ts";
+export type { TranscriptHeader, TranscriptRecord } from "./domain/session/transcript.ts";
 export { acpBackend } from "./wiring/acp.ts";
 export { type CredentialsConfig, nativeBackend, type NativeBackendOptions } from "./wiring/native.ts";
 export * from "./wiring/shared.ts";

@@ -2,7 +2,6 @@ export type { SqlStoreOptions } from "./adapters/stores/sql/options.ts";
 export {
   createPostgresTranscriptStore,
   createSqliteTranscriptStore,
-  PostgresStore,
-  SqliteStore,
   type SqlTranscriptStore,
-} from "./wiring/sql.ts";
+} from "./entrypoints/promise/sqlStores.ts";
+export { PostgresStore, SqliteStore } from "./wiring/sql.ts";

@@ -1,8 +1,8 @@
-export { AgentHarness, type AgentHarnessOptions, type Execution } from "./adapters/steps/AgentHarness.ts";
-export { askUserForPermission, type AskUserOptions } from "./adapters/steps/askUser.ts";
-export { type AcpAgentStepOptions, callModel, type CallModelOptions, step } from "./adapters/steps/builders.ts";
-export { acpAgentTool, type AcpAgentToolOptions } from "./adapters/steps/delegate.ts";
-export type { HarnessOptions } from "./adapters/steps/options.ts";
+export { AgentHarness, type AgentHarnessOptions, type Execution } from "./entrypoints/steps/AgentHarness.ts";
+export { askUserForPermission, type AskUserOptions } from "./entrypoints/steps/askUser.ts";
+export { type AcpAgentStepOptions, callModel, type CallModelOptions, step } from "./entrypoints/steps/builders.ts";
+export { acpAgentTool, type AcpAgentToolOptions } from "./entrypoints/steps/delegate.ts";
+export type { HarnessOptions } from "./entrypoints/steps/options.ts";
 export {
   type AcpAgentRegistry,
   createAcpAgentRegistry,
@@ -10,12 +10,12 @@ export {
   type HydrateOptions,
   hydrateWorkflow,
   parseWorkflow,
-} from "./adapters/steps/workflow.ts";
+} from "./entrypoints/steps/workflow.ts";
 export { createAcpLoopbackPair, loopbackTransport } from "./adapters/acp/loopback.ts";
 export { CapabilityUnsupportedError as AcpCapabilityError, TurnwiseError } from "./domain/errors.ts";
-export type { Item } from "./domain/items.ts";
-export { ModelParseError } from "./domain/output.ts";
-export { isAbsolutePath, isWithinRoots, normalizePath } from "./domain/paths.ts";
+export type { Item } from "./domain/workflow/items.ts";
+export { ModelParseError } from "./domain/session/output.ts";
+export { isAbsolutePath, isWithinRoots, normalizePath } from "./domain/permissions/paths.ts";
 export {
   CancelledError,
   InvalidWorkflowError,
@@ -27,8 +27,13 @@ export {
   StepTimedOutError,
   UnknownAgentError,
   UnknownToolError,
-} from "./domain/stepErrors.ts";
-export { type KeepAlive, WORKFLOW_LIMITS, type WorkflowDocument, type WorkflowNode } from "./domain/workflow.ts";
+} from "./domain/workflow/stepErrors.ts";
+export {
+  type KeepAlive,
+  WORKFLOW_LIMITS,
+  type WorkflowDocument,
+  type WorkflowNode,
+} from "./domain/workflow/workflow.ts";
 export type { ContextData, Step, StepContext, StepEvent, StepMeta } from "./services/steps/Step.ts";
 export type { FeedOptions } from "./services/steps/feed.ts";
 export type { ContextOptions } from "./services/steps/frame.ts";
@@ -46,4 +51,4 @@ export {
   pi,
   qwen,
 } from "./wiring/acp.ts";
-export { Harness } from "./wiring/steps.ts";
+export { Harness } from "./entrypoints/steps/layer.ts";

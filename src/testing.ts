@@ -9,10 +9,10 @@ export {
 export * as ScriptedBackend from "./adapters/memory/ScriptedBackend.ts";
 export { MemoryHost, MemorySessions } from "./wiring/memory.ts";
 export { MemoryStore } from "./wiring/stores.ts";
-export { backendContract, type BackendSubject, type ModelAction } from "./adapters/promise/contracts/backend.ts";
-export type { ContractCase } from "./adapters/promise/contracts/case.ts";
-export { storeContract } from "./adapters/promise/contracts/store.ts";
-export { brokenRule } from "./domain/invariants.ts";
+export { backendContract, type BackendSubject, type ModelAction } from "./entrypoints/promise/contracts/backend.ts";
+export type { ContractCase } from "./entrypoints/promise/contracts/case.ts";
+export { storeContract } from "./entrypoints/promise/contracts/store.ts";
+export { brokenRule } from "./domain/session/invariants.ts";
 export {
   ScriptedModel,
   scriptedModelBackend,

@@ -18,12 +18,20 @@ it.for([
   ["adapters/acp", "../../ports/Sandbox.ts", true],
   ["adapters/acp", "../native/loop.ts", false],
   ["adapters/native", "../../services/Sessions.ts", false],
-  ["adapters/promise", "../../services/Sessions.ts", true],
-  ["adapters/promise", "effect", false],
+  ["entrypoints/promise", "../../services/Sessions.ts", true],
+  ["entrypoints/promise", "effect", false],
+  ["domain/session", "../spend/spend.ts", true],
+  ["domain/session", "../../ports/Model.ts", false],
+  ["services/turns", "../../wiring/host.ts", false],
+  ["services/turns", "../../index.ts", false],
+  ["adapters/native", "../../entrypoints/cli/main.ts", false],
+  ["wiring", "../adapters/acp/session.ts", true],
+  ["wiring", "../entrypoints/http/app.ts", false],
+  ["entrypoints/cli", "../../effect.ts", false],
 ] as const)("the linter lets src/%s import %s: %s", ([directory, specifier, allowed]) => {
   const cwd = tempDir({
     ".oxlintrc.json": readFileSync(fromRoot(".oxlintrc.json")),
-    [`src/${directory}/probe.ts`]: `import { value } from "${specifier}";\nexport const copy = value;\n`,
+    [`src/${directory}/probe.ts`]: `import type { Value } from "${specifier}";\nexport type Copy = Value;\n`,
   });
   const { stdout, status } = spawnSync(fromRoot("node_modules/.bin/oxlint"), { cwd, encoding: "utf8" });
   expect([status === 0, stdout.includes("no-restricted-imports")]).toEqual([allowed, !allowed]);

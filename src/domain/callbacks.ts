@@ -2,7 +2,7 @@ import * as Cause from "effect/Cause";
 import * as Effect from "effect/Effect";
 import * as Predicate from "effect/Predicate";
 import { messageOf } from "./errors.ts";
-import type { Awaitable } from "./tools.ts";
+import type { Awaitable } from "./session/tools.ts";
 
 /**
  * Calls an embedder's function, whether it returns a value, a Promise or an Effect. However it fails, the error is

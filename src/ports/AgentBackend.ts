@@ -1,7 +1,7 @@
 import * as Context from "effect/Context";
 import type * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
-import type { ContentBlock } from "../domain/content.ts";
+import type { ContentBlock } from "../domain/session/content.ts";
 import type {
   AuthRequiredError,
   BackendUnavailableError,
@@ -18,11 +18,11 @@ import type {
   TurnFailedError,
   TurnwiseError,
 } from "../domain/errors.ts";
-import type { BackendEvent, PermissionOption } from "../domain/events.ts";
-import type { Settings } from "../domain/options.ts";
-import type { Gate, ToolCall, Verdict } from "../domain/permissions.ts";
-import type { Enforcement, Profile } from "../domain/profile.ts";
-import type { ToolDefinition, ToolOutput } from "../domain/tools.ts";
+import type { BackendEvent, PermissionOption } from "../domain/session/events.ts";
+import type { Settings } from "../domain/session/options.ts";
+import type { Gate, ToolCall, Verdict } from "../domain/permissions/permissions.ts";
+import type { Enforcement, Profile } from "../domain/permissions/profile.ts";
+import type { ToolDefinition, ToolOutput } from "../domain/session/tools.ts";
 
 /** Why a backend may fail to open a new session. */
 export type OpenError =

@@ -1,11 +1,11 @@
 import * as Context from "effect/Context";
 import type * as Effect from "effect/Effect";
-import type { Price } from "../domain/cost.ts";
+import type { Price } from "../domain/spend/cost.ts";
 import type { InvalidOptionsError } from "../domain/errors.ts";
-import type { TokenUsage } from "../domain/events.ts";
-import type { Effort, ModelError } from "../domain/model.ts";
-import type { AssistantPart, ModelMessage } from "../domain/modelMessage.ts";
-import type { ToolDefinition } from "../domain/tools.ts";
+import type { TokenUsage } from "../domain/session/events.ts";
+import type { Effort, ModelError } from "../domain/model/model.ts";
+import type { AssistantPart, ModelMessage } from "../domain/model/modelMessage.ts";
+import type { ToolDefinition } from "../domain/session/tools.ts";
 import type { CredentialsError } from "./Credentials.ts";
 
 /** One request to a model. The messages are already valid: paired, in order and never blank. */

@@ -2,7 +2,7 @@ import * as Context from "effect/Context";
 import type * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
 import type { SandboxUnavailableError } from "../domain/errors.ts";
-import type { AccessPolicy } from "../domain/sandbox.ts";
+import type { AccessPolicy } from "../domain/permissions/sandbox.ts";
 import type { Command } from "./AgentRuntime.ts";
 
 /** Shows the file or directory `source` at `target` inside the sandbox, over whatever the policy puts there. */

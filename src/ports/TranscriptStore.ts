@@ -11,7 +11,7 @@ import type {
   TranscriptCorruptError,
   TranscriptStoreError,
 } from "../domain/errors.ts";
-import type { Transcript, TranscriptHeader, TranscriptRecord } from "../domain/transcript.ts";
+import type { Transcript, TranscriptHeader, TranscriptRecord } from "../domain/session/transcript.ts";
 
 /** The exclusive right to append to one session. */
 export interface Lease {

@@ -2,8 +2,8 @@ import * as Context from "effect/Context";
 import type * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
 import type { InvalidOptionsError, PathDeniedError } from "../domain/errors.ts";
-import type { Profile } from "../domain/profile.ts";
-import type { AccessPolicy, SandboxOptions } from "../domain/sandbox.ts";
+import type { Profile } from "../domain/permissions/profile.ts";
+import type { AccessPolicy, SandboxOptions } from "../domain/permissions/sandbox.ts";
 
 /** What an `AccessPolicy` is made from. */
 export interface PolicyRequest {

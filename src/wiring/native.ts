@@ -12,7 +12,7 @@ import { CatalogOverride, ModelFacts, ModelInstance, nameOf, RequestOptions } fr
 import { LoopOptions } from "../adapters/native/options.ts";
 import { proxiedFetch } from "../adapters/node/proxiedFetch.ts";
 import type { InvalidOptionsError } from "../domain/errors.ts";
-import { ModelString, parseModel, splitModel } from "../domain/model.ts";
+import { ModelString, parseModel, splitModel } from "../domain/model/model.ts";
 import { decodeOptions } from "../domain/validation.ts";
 import { AgentBackend } from "../ports/AgentBackend.ts";
 import { Credentials } from "../ports/Credentials.ts";

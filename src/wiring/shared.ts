@@ -25,10 +25,10 @@ export {
   TurnFailedError,
   TurnwiseError,
 } from "../domain/errors.ts";
-export type { EventOf } from "../domain/events.ts";
+export type { EventOf } from "../domain/session/events.ts";
 export type { LastTurn } from "../domain/session/state.ts";
-export { ModelParseError, type OutputSchema } from "../domain/output.ts";
-export { isAbsolutePath, isWithinRoots, normalizePath } from "../domain/paths.ts";
+export { ModelParseError, type OutputSchema } from "../domain/session/output.ts";
+export { isAbsolutePath, isWithinRoots, normalizePath } from "../domain/permissions/paths.ts";
 export type {
   ApprovalReply,
   BeforeToolCall,
@@ -36,18 +36,18 @@ export type {
   OnPermissionRequest,
   PermissionRequest,
   ToolCall,
-} from "../domain/permissions.ts";
-export type { EnforcedBy, Enforcement } from "../domain/profile.ts";
-export type { Spend } from "../domain/spend.ts";
-export type { Awaitable, EmbedderTool, ToolContext, ToolDefinition, ToolOutput } from "../domain/tools.ts";
-export type { Transcript } from "../domain/transcript.ts";
+} from "../domain/permissions/permissions.ts";
+export type { EnforcedBy, Enforcement } from "../domain/permissions/profile.ts";
+export type { Spend } from "../domain/spend/spend.ts";
+export type { Awaitable, EmbedderTool, ToolContext, ToolDefinition, ToolOutput } from "../domain/session/tools.ts";
+export type { Transcript } from "../domain/session/transcript.ts";
 export type { BackendStatus, Capabilities } from "../ports/AgentBackend.ts";
 export type { Lease } from "../ports/TranscriptStore.ts";
 export type { AnswerResult, PendingRequest, Reply } from "../domain/session/requests.ts";
 export type { BackendInfo } from "../services/sessions/Session.ts";
 export type { SteerResult } from "../services/turns/Turns.ts";
 export { type HostRuntime, nodeRuntime } from "./host.ts";
-export { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../domain/model.ts";
+export { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../domain/model/model.ts";
 export {
   ACP_STOP_CODES,
   type AcpAgent,

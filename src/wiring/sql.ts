@@ -1,10 +1,7 @@
 import { existsSync } from "node:fs";
-import * as Duration from "effect/Duration";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
-import * as Scope from "effect/Scope";
-import { type PromiseTranscriptStore, toPromises } from "../adapters/promise/stores.ts";
-import { onDemand } from "../adapters/stores/onDemand.ts";
+import type * as Scope from "effect/Scope";
 import type { Database } from "../adapters/stores/sql/Database.ts";
 import { decodeStoreOptions, type SqlStoreOptions } from "../adapters/stores/sql/options.ts";
 import * as Postgres from "../adapters/stores/sql/postgres.ts";
@@ -13,14 +10,8 @@ import * as SqlStore from "../adapters/stores/sql/SqlStore.ts";
 import type { InvalidOptionsError, TranscriptStoreError } from "../domain/errors.ts";
 import { type StoreError, TranscriptStore } from "../ports/TranscriptStore.ts";
 
-/** A store in a database. One serves any number of sessions. */
-export interface SqlTranscriptStore extends PromiseTranscriptStore, AsyncDisposable {
-  /** Disconnects. Close its sessions first. A later call connects again. */
-  close(): Promise<void>;
-}
-
 /** A store whose arguments have been checked. */
-interface Recipe {
+export interface Recipe {
   readonly open: Effect.Effect<TranscriptStore["Service"], TranscriptStoreError, Scope.Scope>;
   readonly paths?: ReadonlyArray<string>;
 }
@@ -28,12 +19,14 @@ interface Recipe {
 const storeIn = (database: Effect.Effect<Database, TranscriptStoreError, Scope.Scope>, options: SqlStoreOptions = {}) =>
   Effect.map(decodeStoreOptions(options), (checked) => Effect.flatMap(database, (db) => SqlStore.make(db, checked)));
 
-const sqlite = Effect.fnUntraced(function* (given: string, options?: SqlStoreOptions) {
+/** The store in an SQLite file. */
+export const sqlite = Effect.fnUntraced(function* (given: string, options?: SqlStoreOptions) {
   const path = yield* Sqlite.decodePath(given);
   return { open: yield* storeIn(Sqlite.open(path), options), paths: Sqlite.filesOf(path) };
 });
 
-const postgres = Effect.fnUntraced(function* (url: string, options?: SqlStoreOptions) {
+/** The store at a PostgreSQL URL. */
+export const postgres = Effect.fnUntraced(function* (url: string, options?: SqlStoreOptions) {
   const location = yield* Postgres.decodeUrl(url);
   // A client's key is as good as a password, and an ACP agent has the network.
   return { open: yield* storeIn(Postgres.open(location), options), paths: [location.ssl.sslkey].filter(existsSync) };
@@ -45,16 +38,6 @@ const toLayer = (recipe: Effect.Effect<Recipe, InvalidOptionsError>): Layer.Laye
     Effect.flatMap(recipe, ({ open, paths }) => Effect.map(open, (store) => ({ ...store, paths }))),
   );
 
-const toPromiseStore = (
-  recipe: Effect.Effect<Recipe, InvalidOptionsError>,
-  idle: Duration.Input,
-): SqlTranscriptStore => {
-  const { open, paths } = Effect.runSync(recipe);
-  const store = Effect.runSync(Scope.provide(onDemand(open, idle), Scope.makeUnsafe()));
-  const close = (): Promise<void> => Effect.runPromise(store.disconnect);
-  return { ...toPromises({ ...store, paths }), close, [Symbol.asyncDispose]: close };
-};
-
 /** Keeps sessions in an SQLite file. Building the layer opens it, and creates or upgrades its tables. */
 export const SqliteStore: {
   readonly layer: (path: string, options?: SqlStoreOptions) => Layer.Layer<TranscriptStore, StoreError>;
@@ -64,12 +47,3 @@ export const SqliteStore: {
 export const PostgresStore: {
   readonly layer: (url: string, options?: SqlStoreOptions) => Layer.Layer<TranscriptStore, StoreError>;
 } = { layer: (url, options) => toLayer(postgres(url, options)) };
-
-/** A store in an SQLite file, which is made on first use. */
-export const createSqliteTranscriptStore = (path: string, options?: SqlStoreOptions): SqlTranscriptStore =>
-  // It stays open: the last connection to close removes the `-wal` file, and a sandbox hides only files that exist.
-  toPromiseStore(sqlite(path, options), Duration.infinity);
-
-/** A store in PostgreSQL. It connects on first use, and disconnects when idle so that the process can exit. */
-export const createPostgresTranscriptStore = (url: string, options?: SqlStoreOptions): SqlTranscriptStore =>
-  toPromiseStore(postgres(url, options), "1 second");

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { sessionIn, useBin, userOf } from "../adapters/cli/bin.ts";
+import { sessionIn, useBin, userOf } from "../entrypoints/cli/bin.ts";
 import { agentRig } from "./rig.ts";
 
 const bin = useBin();

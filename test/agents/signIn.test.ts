@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { createServer } from "node:tls";
 import { describe, expect, it, onTestFinished } from "vitest";
 import type { AgentSession } from "../../src/index.ts";
-import { useBin, userOf } from "../adapters/cli/bin.ts";
+import { useBin, userOf } from "../entrypoints/cli/bin.ts";
 import { collect, endOf } from "../support/events.ts";
 import { tempDir } from "../support/temp.ts";
 import { CODEX_QUIET, QUIET, recipes } from "./recipes.ts";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, it, vi } from "vitest";
-import type { EmbedderTool } from "../../src/domain/tools.ts";
+import type { EmbedderTool } from "../../src/domain/session/tools.ts";
 import { collect, endOf, ofType, textOf } from "../support/events.ts";
 import { pidsWith, uniqueSeconds, untilGone } from "../support/processes.ts";
 import { deciding, gate } from "../support/sessions.ts";

@@ -5,11 +5,11 @@ import * as Result from "effect/Result";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseTranscript } from "../../src/adapters/stores/jsonLines.ts";
-import { fromCursor, toCursor } from "../../src/domain/cursor.ts";
-import { entriesOf } from "../../src/domain/log.ts";
+import { fromCursor, toCursor } from "../../src/domain/session/cursor.ts";
+import { entriesOf } from "../../src/domain/session/log.ts";
 import { stateOf } from "../../src/domain/session/state.ts";
-import { findJson } from "../../src/domain/output.ts";
-import { readWorkflow } from "../../src/domain/workflow.ts";
+import { findJson } from "../../src/domain/session/output.ts";
+import { readWorkflow } from "../../src/domain/workflow/workflow.ts";
 
 const holds = (property: fc.IProperty<any>, numRuns = 500): void => fc.assert(property, { seed: 1, numRuns });
 /** A defect, unlike a typed error, throws here. */

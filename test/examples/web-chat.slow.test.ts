@@ -8,7 +8,7 @@ import { afterAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { page as fallback } from "../../examples/web-chat/page.mjs";
 import { createMemoryTranscriptStore } from "../../src/index.ts";
 import { scriptedModelBackend } from "../../src/testing.ts";
-import { serve } from "../adapters/http/client.ts";
+import { serve } from "../entrypoints/http/client.ts";
 import { bundle } from "../support/bundle.ts";
 import { needs } from "../support/needs.ts";
 import { gate } from "../support/sessions.ts";

@@ -8,7 +8,7 @@ import * as Schema from "effect/Schema";
 import * as Stream from "effect/Stream";
 import * as TestClock from "effect/testing/TestClock";
 import * as MemoryStore from "../../src/adapters/stores/MemoryStore.ts";
-import { textOf } from "../../src/domain/modelMessage.ts";
+import { textOf } from "../../src/domain/model/modelMessage.ts";
 import { LeaseLostError, type Session, type SessionEvent, Sessions, TranscriptStore } from "../../src/effect.ts";
 import { createAgentSession, createMemoryTranscriptStore, resumeAgentSession } from "../../src/index.ts";
 import { MemoryHost, ScriptedBackend, scriptedModelBackend } from "../../src/testing.ts";

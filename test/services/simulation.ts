@@ -8,10 +8,10 @@ import * as TestClock from "effect/testing/TestClock";
 import fc from "fast-check";
 import { expect } from "vitest";
 import * as MemoryStore from "../../src/adapters/stores/MemoryStore.ts";
-import { entriesOf } from "../../src/domain/log.ts";
+import { entriesOf } from "../../src/domain/session/log.ts";
 import { stateOf } from "../../src/domain/session/state.ts";
 import { summaryOf } from "../../src/domain/session/summary.ts";
-import { outputOf } from "../../src/domain/turn.ts";
+import { outputOf } from "../../src/domain/session/turn.ts";
 import {
   AgentBackend,
   type BackendTurn,
@@ -162,7 +162,7 @@ export const simulate = Effect.fnUntraced(function* (schedule: Schedule, killEve
     store.state.failing = false;
     const [scope, moves] = [yield* Scope.make(), yield* Queue.unbounded<AgentMove>()];
     // A host that has crashed runs nothing more, though here it is still being closed.
-    const onRun = (callId: string) => void (host.scope === scope && !host.crashed && ran.add(callId));
+    const onRun = (callId: string) => host.scope === scope && !host.crashed && ran.add(callId);
     const layer = Layer.provide(Sessions.layer, [puppet(moves, onRun, () => calls++), store.layer, MemoryHost.layer]);
     const sessions = yield* Effect.provide(Sessions, yield* Layer.buildWithScope(Layer.fresh(layer), scope));
     const session = yield* Scope.provide(

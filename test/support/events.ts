@@ -1,4 +1,4 @@
-import type { EventOf, SessionEvent } from "../../src/domain/events.ts";
+import type { EventOf, SessionEvent } from "../../src/domain/session/events.ts";
 
 /** Reads events to their end, showing each to `onEvent` first. */
 export async function collect(events: AsyncIterable<SessionEvent>, onEvent?: (event: SessionEvent) => unknown) {

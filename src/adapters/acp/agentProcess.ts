@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as FiberSet from "effect/FiberSet";
 import type * as Scope from "effect/Scope";
 import { HOST_SERVER_NAME, type McpServer } from "../../domain/mcp.ts";
-import { isReadOnly } from "../../domain/profile.ts";
+import { isReadOnly } from "../../domain/permissions/profile.ts";
 import type { Channel, OpenError, RestoreError } from "../../ports/AgentBackend.ts";
 import type { Demands, ToolServer } from "./agents/Preset.ts";
 import { connect, type Connection } from "./connection.ts";

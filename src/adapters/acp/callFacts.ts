@@ -3,9 +3,9 @@
  * permission request has no input for a call whose update had all of it. So messages only add to what is known.
  */
 import * as Predicate from "effect/Predicate";
-import { unifiedDiff } from "../../domain/diff.ts";
-import type { ToolKind } from "../../domain/events.ts";
-import type { ToolCall } from "../../domain/permissions.ts";
+import { unifiedDiff } from "../../domain/changes/diff.ts";
+import type { ToolKind } from "../../domain/session/events.ts";
+import type { ToolCall } from "../../domain/permissions/permissions.ts";
 import { at, stringAt } from "./json.ts";
 import { type CallFields, readDiffs, readLocations } from "./wire.ts";
 

@@ -6,7 +6,7 @@ import {
   TurnFailedError,
 } from "../../domain/errors.ts";
 import type { McpServer } from "../../domain/mcp.ts";
-import { isReadOnly } from "../../domain/profile.ts";
+import { isReadOnly } from "../../domain/permissions/profile.ts";
 import type { Failure, Update } from "./agents/Preset.ts";
 import type { Connection } from "./connection.ts";
 import { authRequired, failureOf, quote, unsupported } from "./errors.ts";
@@ -107,7 +107,7 @@ export const takesSystemPrompt = (greeting: Greeting): boolean =>
 /** The protocol requires the lists that our options may leave out. */
 const onWire = (server: McpServer) =>
   "url" in server
-    ? { ...server, headers: server.headers ?? [] }
+    ? { type: server.type, name: server.name, url: server.url, headers: server.headers ?? [] }
     : { name: server.name, command: server.command, args: server.args ?? [], env: server.env ?? [] };
 
 /** What `session/new` and the restores have in common. Agents forget all of it with their process. */

@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema";
 import { McpServer } from "../../domain/mcp.ts";
-import { SandboxOptions } from "../../domain/sandbox.ts";
+import { SandboxOptions } from "../../domain/permissions/sandbox.ts";
 import { callback, Milliseconds } from "../../domain/validation.ts";
 import { ClientCapabilities } from "./host/clientMethods.ts";
 

@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect";
-import { isReadOnly } from "../../domain/profile.ts";
+import { isReadOnly } from "../../domain/permissions/profile.ts";
 import type { Update } from "./agents/Preset.ts";
 import type { Inbound } from "./connection.ts";
 import type { ClientMethods } from "./host/clientMethods.ts";

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as Scope from "effect/Scope";
 import { InvalidOptionsError, SessionClosedError } from "../../domain/errors.ts";
-import type { Enforcement } from "../../domain/profile.ts";
+import type { Enforcement } from "../../domain/permissions/profile.ts";
 import type {
   BackendContext,
   BackendSession,

@@ -1,12 +1,12 @@
 import * as Effect from "effect/Effect";
 import * as Latch from "effect/Latch";
 import * as Predicate from "effect/Predicate";
-import { diffStat } from "../../domain/diff.ts";
-import type { BackendEvent } from "../../domain/events.ts";
+import { diffStat } from "../../domain/changes/diff.ts";
+import type { BackendEvent } from "../../domain/session/events.ts";
 import { HOST_SERVER_NAME } from "../../domain/mcp.ts";
-import { isAbsolutePath, normalizePath } from "../../domain/paths.ts";
-import type { ToolCall } from "../../domain/permissions.ts";
-import type { ToolOutput } from "../../domain/tools.ts";
+import { isAbsolutePath, normalizePath } from "../../domain/permissions/paths.ts";
+import type { ToolCall } from "../../domain/permissions/permissions.ts";
+import type { ToolOutput } from "../../domain/session/tools.ts";
 import type { Update } from "./agents/Preset.ts";
 import { type CallFacts, describe, learn, nameOf, noFacts, textOf } from "./callFacts.ts";
 import type { Need } from "./host/method.ts";

@@ -1,5 +1,5 @@
 import * as Predicate from "effect/Predicate";
-import type { TokenUsage } from "../../domain/events.ts";
+import type { TokenUsage } from "../../domain/session/events.ts";
 import type { Channel } from "../../ports/AgentBackend.ts";
 import type { Failure, FailureKind, Update } from "./agents/Preset.ts";
 import type { Offer } from "./offer.ts";

@@ -1,4 +1,4 @@
-import type { TokenUsage } from "../../domain/events.ts";
+import type { TokenUsage } from "../../domain/session/events.ts";
 import type { Preset } from "./agents/Preset.ts";
 import type { Ledger } from "./record.ts";
 import { readTokens } from "./wire.ts";

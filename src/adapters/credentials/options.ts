@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema";
-import type { Awaitable } from "../../domain/tools.ts";
+import type { Awaitable } from "../../domain/session/tools.ts";
 import { Milliseconds } from "../../domain/validation.ts";
 
 /** Keys by provider. */

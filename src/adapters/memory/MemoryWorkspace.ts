@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import { InvalidOptionsError, PathDeniedError } from "../../domain/errors.ts";
-import { normalizePath } from "../../domain/paths.ts";
+import { normalizePath } from "../../domain/permissions/paths.ts";
 import { Workspace } from "../../ports/Workspace.ts";
 
 const message = "The in-memory host has no files. Provide NodeHost.layer for a backend that needs them.";

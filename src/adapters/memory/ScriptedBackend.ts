@@ -2,8 +2,8 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import { invoke } from "../../domain/callbacks.ts";
 import { TurnFailedError, type TurnwiseError } from "../../domain/errors.ts";
-import type { BackendEvent, EventBody, ToolKind } from "../../domain/events.ts";
-import type { Awaitable, ToolOutput } from "../../domain/tools.ts";
+import type { BackendEvent, EventBody, ToolKind } from "../../domain/session/events.ts";
+import type { Awaitable, ToolOutput } from "../../domain/session/tools.ts";
 import { AgentBackend, type BackendContext, type BackendTurn, type Capabilities } from "../../ports/AgentBackend.ts";
 
 /** A tool call in a script. It runs the embedder tool of that name if there is one, and otherwise asks permission. */

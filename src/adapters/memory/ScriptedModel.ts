@@ -1,12 +1,12 @@
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import { invoke } from "../../domain/callbacks.ts";
-import type { Price } from "../../domain/cost.ts";
-import type { TokenUsage } from "../../domain/events.ts";
-import { estimateTextTokens, estimateTokens } from "../../domain/history.ts";
-import { ModelError } from "../../domain/model.ts";
-import type { AssistantPart } from "../../domain/modelMessage.ts";
-import type { Awaitable } from "../../domain/tools.ts";
+import type { Price } from "../../domain/spend/cost.ts";
+import type { TokenUsage } from "../../domain/session/events.ts";
+import { estimateTextTokens, estimateTokens } from "../../domain/model/history.ts";
+import { ModelError } from "../../domain/model/model.ts";
+import type { AssistantPart } from "../../domain/model/modelMessage.ts";
+import type { Awaitable } from "../../domain/session/tools.ts";
 import { type LanguageModel, Model, type ModelReply, type ModelRequest } from "../../ports/Model.ts";
 
 /** A tool call in a script. */

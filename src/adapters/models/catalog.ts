@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect";
 import { InvalidOptionsError } from "../../domain/errors.ts";
-import { splitModel } from "../../domain/model.ts";
+import { splitModel } from "../../domain/model/model.ts";
 import type { CatalogOverride, ModelFacts, ProviderApi } from "./options.ts";
 import { models } from "./prices.gen.ts";
 

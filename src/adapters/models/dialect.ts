@@ -1,6 +1,6 @@
 import type { SharedV4ProviderOptions } from "@ai-sdk/provider";
-import type { TokenUsage } from "../../domain/events.ts";
-import type { Seal } from "../../domain/modelMessage.ts";
+import type { TokenUsage } from "../../domain/session/events.ts";
+import type { Seal } from "../../domain/model/modelMessage.ts";
 import type { ModelRequest } from "../../ports/Model.ts";
 
 /** What a provider says that a request has used so far, and what it charges for that, if it says. */

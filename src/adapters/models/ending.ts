@@ -1,5 +1,5 @@
 import type { LanguageModelV4FinishReason } from "@ai-sdk/provider";
-import { ModelError } from "../../domain/model.ts";
+import { ModelError } from "../../domain/model/model.ts";
 import type { ModelReply } from "../../ports/Model.ts";
 
 type Ending = ModelReply["stopReason"] | "overflow";

@@ -1,7 +1,7 @@
 import * as Predicate from "effect/Predicate";
 import { messageOf } from "../../domain/errors.ts";
-import { ModelError } from "../../domain/model.ts";
-import { REDACTED } from "../../domain/secrets.ts";
+import { ModelError } from "../../domain/model/model.ts";
+import { REDACTED } from "../../domain/permissions/secrets.ts";
 import { head } from "../../domain/text.ts";
 import { at } from "../../domain/json.ts";
 import { retryAfter } from "./retryAfter.ts";

@@ -1,8 +1,8 @@
 import type { LanguageModelV4, LanguageModelV4StreamResult, SharedV4ProviderOptions } from "@ai-sdk/provider";
 import * as Clock from "effect/Clock";
 import * as Effect from "effect/Effect";
-import { ModelError } from "../../domain/model.ts";
-import { isBlankReply } from "../../domain/modelMessage.ts";
+import { ModelError } from "../../domain/model/model.ts";
+import { isBlankReply } from "../../domain/model/modelMessage.ts";
 import type { ModelListener, ModelReply, ModelRequest } from "../../ports/Model.ts";
 import type { Dialect, Target } from "./dialect.ts";
 import { toModelError } from "./failure.ts";

@@ -1,6 +1,6 @@
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
-import { Price } from "../../domain/cost.ts";
+import { Price } from "../../domain/spend/cost.ts";
 import { callback } from "../../domain/validation.ts";
 import type { LanguageModel } from "../../ports/Model.ts";
 import { at } from "../../domain/json.ts";

@@ -1,5 +1,5 @@
 import type { LanguageModelV4CallOptions, LanguageModelV4Message, SharedV4ProviderOptions } from "@ai-sdk/provider";
-import type { AssistantPart, ImagePart, ModelMessage } from "../../domain/modelMessage.ts";
+import type { AssistantPart, ImagePart, ModelMessage } from "../../domain/model/modelMessage.ts";
 import type { ModelRequest } from "../../ports/Model.ts";
 import type { Dialect } from "./dialect.ts";
 import { fromSeal } from "./seals.ts";

@@ -2,7 +2,7 @@ import type { LanguageModelV4, SharedV4ProviderOptions } from "@ai-sdk/provider"
 import * as Effect from "effect/Effect";
 import * as Redacted from "effect/Redacted";
 import { AuthRequiredError } from "../../domain/errors.ts";
-import { secretsIn } from "../../domain/secrets.ts";
+import { secretsIn } from "../../domain/permissions/secrets.ts";
 import type { Credentials } from "../../ports/Credentials.ts";
 import type { LanguageModel, ModelListener, ModelRequest, ModelSession } from "../../ports/Model.ts";
 import { openRouter } from "./apis/compatible.ts";

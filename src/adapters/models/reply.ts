@@ -9,7 +9,7 @@ import * as Option from "effect/Option";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import { isTooDeep } from "../../domain/json.ts";
-import { type AssistantPart, callsOf, type Seal, ToolCallPart } from "../../domain/modelMessage.ts";
+import { type AssistantPart, callsOf, type Seal, ToolCallPart } from "../../domain/model/modelMessage.ts";
 import type { ModelListener, ModelReply, ModelRequest } from "../../ports/Model.ts";
 import { joinBursts } from "./bursts.ts";
 import type { Bill, Dialect } from "./dialect.ts";

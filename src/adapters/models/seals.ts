@@ -1,6 +1,6 @@
 import type { SharedV4ProviderMetadata, SharedV4ProviderOptions } from "@ai-sdk/provider";
 import * as Predicate from "effect/Predicate";
-import type { Seal } from "../../domain/modelMessage.ts";
+import type { Seal } from "../../domain/model/modelMessage.ts";
 import type { Dialect } from "./dialect.ts";
 
 /** Two sets of provider options as one. Where both have a field, the second wins. */

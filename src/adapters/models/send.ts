@@ -1,5 +1,5 @@
 import * as Predicate from "effect/Predicate";
-import { ModelError } from "../../domain/model.ts";
+import { ModelError } from "../../domain/model/model.ts";
 import { reshapeBody, type Shape } from "./shaper.ts";
 
 // JSON.stringify writes a surrogate as an escape only when it has no partner, and providers refuse such a body.

@@ -1,4 +1,4 @@
-import type { ToolCallPart } from "../../domain/modelMessage.ts";
+import type { ToolCallPart } from "../../domain/model/modelMessage.ts";
 import type { ModelListener, ModelRequest } from "../../ports/Model.ts";
 import { bareCalls, CALL_MARKS, markedCalls } from "./textCalls.ts";
 

@@ -1,6 +1,6 @@
 import * as Predicate from "effect/Predicate";
-import { parseLeniently } from "../../domain/mend.ts";
-import { type ModelMessage, type ToolCallPart, userText } from "../../domain/modelMessage.ts";
+import { parseLeniently } from "../../domain/model/mend.ts";
+import { type ModelMessage, type ToolCallPart, userText } from "../../domain/model/modelMessage.ts";
 import type { ModelRequest } from "../../ports/Model.ts";
 import { at } from "../../domain/json.ts";
 

@@ -1,6 +1,6 @@
 import * as Predicate from "effect/Predicate";
 import * as Record from "effect/Record";
-import { follow, type JsonSchema, mapSubschemas, objectsIn } from "../../domain/jsonSchema.ts";
+import { follow, type JsonSchema, mapSubschemas, objectsIn } from "../../domain/model/jsonSchema.ts";
 
 // What a model is shown of a tool's schema may be looser than the schema. Each call is checked against the real one.
 

@@ -6,7 +6,7 @@ import {
   type ModelMessage,
   userText,
   withoutImages,
-} from "../../domain/modelMessage.ts";
+} from "../../domain/model/modelMessage.ts";
 import type { ModelRequest } from "../../ports/Model.ts";
 import { withToolsAsText } from "./textCalls.ts";
 import { plainSchema } from "./toolSchema.ts";

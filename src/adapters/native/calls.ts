@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect";
-import { mendCall } from "../../domain/mend.ts";
-import { resultOf, type ToolCallPart } from "../../domain/modelMessage.ts";
+import { mendCall } from "../../domain/model/mend.ts";
+import { resultOf, type ToolCallPart } from "../../domain/model/modelMessage.ts";
 import { head } from "../../domain/text.ts";
 import type { Exchange } from "./repeats.ts";
 import type { ToolResult } from "./tools/tool.ts";

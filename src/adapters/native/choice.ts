@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
 import { CapabilityUnsupportedError, ModelMismatchError } from "../../domain/errors.ts";
-import { Effort, formatModel, ModelString, parseModel } from "../../domain/model.ts";
+import { Effort, formatModel, ModelString, parseModel } from "../../domain/model/model.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { Settings } from "../../ports/AgentBackend.ts";
 

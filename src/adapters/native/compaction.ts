@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
-import { estimateTokens } from "../../domain/history.ts";
-import { ModelError } from "../../domain/model.ts";
-import { imagesOf, type ModelMessage, textOf, type UserMessage, userText } from "../../domain/modelMessage.ts";
+import { estimateTokens } from "../../domain/model/history.ts";
+import { ModelError } from "../../domain/model/model.ts";
+import { imagesOf, type ModelMessage, textOf, type UserMessage, userText } from "../../domain/model/modelMessage.ts";
 import { failedWith, requestReply } from "./request.ts";
 import { abridge, retell } from "./retell.ts";
 import type { Turn } from "./turn.ts";

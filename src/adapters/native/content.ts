@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
-import type { ContentBlock } from "../../domain/content.ts";
+import type { ContentBlock } from "../../domain/session/content.ts";
 import { CapabilityUnsupportedError } from "../../domain/errors.ts";
-import type { UserMessage } from "../../domain/modelMessage.ts";
+import type { UserMessage } from "../../domain/model/modelMessage.ts";
 
 type Part = UserMessage["content"][number];
 

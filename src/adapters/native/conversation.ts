@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
-import { callIdsOf, claimId, estimateTokens, withoutThinking } from "../../domain/history.ts";
-import { ModelString } from "../../domain/model.ts";
-import { mapText, ModelMessage } from "../../domain/modelMessage.ts";
-import { corrupt } from "../../domain/transcript.ts";
+import { callIdsOf, claimId, estimateTokens, withoutThinking } from "../../domain/model/history.ts";
+import { ModelString } from "../../domain/model/model.ts";
+import { mapText, ModelMessage } from "../../domain/model/modelMessage.ts";
+import { corrupt } from "../../domain/session/transcript.ts";
 import { describeSchemaError } from "../../domain/validation.ts";
 import type { BackendContext } from "../../ports/AgentBackend.ts";
 

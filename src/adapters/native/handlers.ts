@@ -2,8 +2,8 @@ import * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
 import { invoke } from "../../domain/callbacks.ts";
 import { TurnFailedError } from "../../domain/errors.ts";
-import { ModelMessage, ToolCallPart } from "../../domain/modelMessage.ts";
-import { type Awaitable, ToolOutput } from "../../domain/tools.ts";
+import { ModelMessage, ToolCallPart } from "../../domain/model/modelMessage.ts";
+import { type Awaitable, ToolOutput } from "../../domain/session/tools.ts";
 import { callback, decodeOptions } from "../../domain/validation.ts";
 
 const { optional } = Schema;

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect";
-import { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../../domain/model.ts";
-import { type AssistantMessage, callsOf, resultOf, textOf, userText } from "../../domain/modelMessage.ts";
+import { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../../domain/model/model.ts";
+import { type AssistantMessage, callsOf, resultOf, textOf, userText } from "../../domain/model/modelMessage.ts";
 import type { ModelReply } from "../../ports/Model.ts";
 import { runCalls } from "./calls.ts";
 import { toUserMessage } from "./content.ts";

@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema";
-import { ModelString } from "../../domain/model.ts";
+import { ModelString } from "../../domain/model/model.ts";
 import { Milliseconds } from "../../domain/validation.ts";
 import { LoopHandlers } from "./handlers.ts";
 import { ToolboxOptions } from "./tools/options.ts";

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect";
-import type { ModelError } from "../../domain/model.ts";
-import { type ModelMessage, textOf } from "../../domain/modelMessage.ts";
+import type { ModelError } from "../../domain/model/model.ts";
+import { type ModelMessage, textOf } from "../../domain/model/modelMessage.ts";
 import type { ModelReply } from "../../ports/Model.ts";
 import { replaceConversation, roomOf, splitUnanswered, standIn } from "./compaction.ts";
 import { failedWith } from "./request.ts";

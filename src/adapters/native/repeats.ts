@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import type { ToolCallPart, ToolMessage } from "../../domain/modelMessage.ts";
+import type { ToolCallPart, ToolMessage } from "../../domain/model/modelMessage.ts";
 
 /** Reading a file again, or polling, has more honest uses than failing again has. */
 const PATIENCE_WITH_SUCCESS = 4;

@@ -1,4 +1,4 @@
-import type { ModelMessage } from "../../domain/modelMessage.ts";
+import type { ModelMessage } from "../../domain/model/modelMessage.ts";
 import { head, tail } from "../../domain/text.ts";
 
 /** Characters kept of each tool call and of each older result, from the most to the least. The agent can read a file again. */

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
-import { toRequestMessages } from "../../domain/history.ts";
-import { ModelError } from "../../domain/model.ts";
-import type { ModelMessage } from "../../domain/modelMessage.ts";
+import { toRequestMessages } from "../../domain/model/history.ts";
+import { ModelError } from "../../domain/model/model.ts";
+import type { ModelMessage } from "../../domain/model/modelMessage.ts";
 import { canCompact, compact, shouldCompact } from "./compaction.ts";
 import { askPlainer } from "./refusal.ts";
 import { failedWith, requestReply } from "./request.ts";

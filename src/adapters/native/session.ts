@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect";
-import { estimateTextTokens } from "../../domain/history.ts";
-import { parseModel } from "../../domain/model.ts";
+import { estimateTextTokens } from "../../domain/model/history.ts";
+import { parseModel } from "../../domain/model/model.ts";
 import type { BackendContext, BackendSession } from "../../ports/AgentBackend.ts";
 import type { Model } from "../../ports/Model.ts";
 import { type Choice, configuredChoice, openingChoice } from "./choice.ts";

@@ -1,5 +1,5 @@
-import type { Effort } from "../../domain/model.ts";
-import type { UserMessage } from "../../domain/modelMessage.ts";
+import type { Effort } from "../../domain/model/model.ts";
+import type { UserMessage } from "../../domain/model/modelMessage.ts";
 import type { BackendContext, BackendTurn } from "../../ports/AgentBackend.ts";
 import type { LanguageModel } from "../../ports/Model.ts";
 import type { Conversation } from "./conversation.ts";

@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect";
 import * as Record from "effect/Record";
 import { messageOf } from "../../domain/errors.ts";
-import { accessTo } from "../../domain/paths.ts";
+import { accessTo } from "../../domain/permissions/paths.ts";
 import { WRAPPER_VARIABLE } from "../../domain/processes.ts";
-import type { AccessPolicy } from "../../domain/sandbox.ts";
+import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import { AgentRuntime } from "../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../ports/Sandbox.ts";
 import { fileSystemArgs, ISOLATION } from "./bubblewrapArgs.ts";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import * as Effect from "effect/Effect";
 import { messageOf } from "../../domain/errors.ts";
 import { shellWord, WRAPPER_VARIABLE } from "../../domain/processes.ts";
-import type { AccessPolicy } from "../../domain/sandbox.ts";
+import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import { AgentRuntime, type Command } from "../../ports/AgentRuntime.ts";
 import { type Mount, Sandbox } from "../../ports/Sandbox.ts";
 import { loopbackPorts, proxyVariables, serveProxy } from "./domainProxy.ts";

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { accessTo, isWithinRoots } from "../../domain/paths.ts";
-import type { AccessPolicy } from "../../domain/sandbox.ts";
+import { accessTo, isWithinRoots } from "../../domain/permissions/paths.ts";
+import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import type { Mount } from "../../ports/Sandbox.ts";
 import { type Region, regionsOf } from "./layout.ts";
 import { attempt, nearestExisting } from "./support.ts";

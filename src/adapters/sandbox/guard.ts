@@ -1,9 +1,9 @@
 import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as Effect from "effect/Effect";
-import { accessTo, isWithinRoots } from "../../domain/paths.ts";
+import { accessTo, isWithinRoots } from "../../domain/permissions/paths.ts";
 import { shellWord } from "../../domain/processes.ts";
-import type { AccessPolicy } from "../../domain/sandbox.ts";
+import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import type { Mount } from "../../ports/Sandbox.ts";
 import { holdPlace, isPlaceholder, type Undo } from "./placeholder.ts";
 import { ancestorsOf, asideName, attempt, entryAt, type OnHostDeath, protecting } from "./support.ts";

@@ -1,7 +1,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { accessTo, isWithinRoots, type PathAccess } from "../../domain/paths.ts";
-import type { AccessPolicy } from "../../domain/sandbox.ts";
+import { accessTo, isWithinRoots, type PathAccess } from "../../domain/permissions/paths.ts";
+import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import { ancestorsOf, codeOf, nearestExisting } from "./support.ts";
 
 /** An existing path that needs a mount of its own, and the access that the mount gives. */

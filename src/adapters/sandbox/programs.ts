@@ -2,8 +2,8 @@ import { accessSync, constants, realpathSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
-import { isWithinRoots } from "../../domain/paths.ts";
-import type { AccessPolicy } from "../../domain/sandbox.ts";
+import { isWithinRoots } from "../../domain/permissions/paths.ts";
+import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import type { AgentRuntime, Command } from "../../ports/AgentRuntime.ts";
 import { attempt } from "./support.ts";
 

@@ -1,6 +1,6 @@
-import { accessTo } from "../../domain/paths.ts";
+import { accessTo } from "../../domain/permissions/paths.ts";
 import { shellWord } from "../../domain/processes.ts";
-import type { AccessPolicy } from "../../domain/sandbox.ts";
+import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import type { Command } from "../../ports/AgentRuntime.ts";
 import { loopbackPorts, proxyVariables } from "./domainProxy.ts";
 import type { RuntimePackage } from "./runtimePackage.ts";

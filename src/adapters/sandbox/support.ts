@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
 import { messageOf, SandboxUnavailableError } from "../../domain/errors.ts";
-import type { AccessPolicy } from "../../domain/sandbox.ts";
+import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 
 /** Has a shell command run if the host dies while the scope is open. */
 export type OnHostDeath = (script: string) => Effect.Effect<void, never, Scope.Scope>;

@@ -4,7 +4,13 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Schema from "effect/Schema";
 import type { InvalidOptionsError, TranscriptStoreError } from "../../domain/errors.ts";
-import { decodeSessionId, leaseLost, sessionExists, SessionId, sessionNotFound } from "../../domain/transcript.ts";
+import {
+  decodeSessionId,
+  leaseLost,
+  sessionExists,
+  SessionId,
+  sessionNotFound,
+} from "../../domain/session/transcript.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { TranscriptStore } from "../../ports/TranscriptStore.ts";
 import * as FileLease from "./fileLease.ts";

@@ -8,7 +8,7 @@ import {
   sessionNotFound,
   type TranscriptHeader,
   type TranscriptRecord,
-} from "../../domain/transcript.ts";
+} from "../../domain/session/transcript.ts";
 import { TranscriptStore } from "../../ports/TranscriptStore.ts";
 
 interface Document {

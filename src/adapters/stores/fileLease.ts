@@ -2,7 +2,7 @@ import { mkdir, readdir, rm, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import * as Effect from "effect/Effect";
 import type { SessionBusyError, TranscriptStoreError } from "../../domain/errors.ts";
-import { sessionLeased } from "../../domain/transcript.ts";
+import { sessionLeased } from "../../domain/session/transcript.ts";
 import { type Holder, isDead, thisHost, thisProcess } from "./holder.ts";
 import { io } from "./io.ts";
 

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import type { SchemaUnsupportedError, TranscriptCorruptError } from "../../domain/errors.ts";
-import { corrupt, decodeHeader, decodeRecords, type Transcript } from "../../domain/transcript.ts";
+import { corrupt, decodeHeader, decodeRecords, type Transcript } from "../../domain/session/transcript.ts";
 
 const NEWLINE = 0x0a;
 const decoder = new TextDecoder("utf-8", { fatal: true });

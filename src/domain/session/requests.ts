@@ -1,8 +1,8 @@
 import * as Result from "effect/Result";
 import * as Schema from "effect/Schema";
 import { InvalidAnswerError } from "../errors.ts";
-import type { EventOf } from "../events.ts";
-import { ApprovalReply, optionsMeaning } from "../permissions.ts";
+import type { EventOf } from "./events.ts";
+import { ApprovalReply, optionsMeaning } from "../permissions/permissions.ts";
 import { describeSchemaError } from "../validation.ts";
 
 /** A request that waits for a person. */

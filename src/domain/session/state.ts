@@ -1,10 +1,10 @@
 import * as HashMap from "effect/HashMap";
-import type { StoredEvent } from "../cursor.ts";
-import type { EventBody, TurnStatus } from "../events.ts";
-import type { LogEntry, StateRecord } from "../log.ts";
-import { addUsage, type Spend } from "../spend.ts";
+import type { StoredEvent } from "./cursor.ts";
+import type { EventBody, TurnStatus } from "./events.ts";
+import type { LogEntry, StateRecord } from "./log.ts";
+import { addUsage, type Spend } from "../spend/spend.ts";
 import { cap } from "../text.ts";
-import type { TranscriptHeader } from "../transcript.ts";
+import type { TranscriptHeader } from "./transcript.ts";
 
 /** Bytes of the first prompt that stand in for a title. */
 const TITLE_BYTES = 120;

@@ -1,4 +1,4 @@
-import { NO_SPEND, type Spend } from "../spend.ts";
+import { NO_SPEND, type Spend } from "../spend/spend.ts";
 import type { SessionState } from "./state.ts";
 
 /** A stored session at a glance. */

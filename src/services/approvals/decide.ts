@@ -1,9 +1,9 @@
 import type * as Clock from "effect/Clock";
 import * as Effect from "effect/Effect";
-import { isShowable, presentWhole } from "../../domain/display.ts";
-import type { EventBody } from "../../domain/events.ts";
-import { type ApprovalReply, chooseOption, type Verdict } from "../../domain/permissions.ts";
-import type { Secrets } from "../../domain/secrets.ts";
+import { isShowable, presentWhole } from "../../domain/session/display.ts";
+import type { EventBody } from "../../domain/session/events.ts";
+import { type ApprovalReply, chooseOption, type Verdict } from "../../domain/permissions/permissions.ts";
+import type { Secrets } from "../../domain/permissions/secrets.ts";
 import type { PendingRequest } from "../../domain/session/requests.ts";
 import type { Authorization, Channel, Question } from "../../ports/AgentBackend.ts";
 import type { Recorder } from "../transcripts/recorder.ts";

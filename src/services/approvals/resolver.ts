@@ -11,8 +11,8 @@ import {
   lets,
   type PermissionOptions,
   type Verdict,
-} from "../../domain/permissions.ts";
-import type { Profile } from "../../domain/profile.ts";
+} from "../../domain/permissions/permissions.ts";
+import type { Profile } from "../../domain/permissions/profile.ts";
 import type { Authorization } from "../../ports/AgentBackend.ts";
 
 /** What decides the calls of one turn. */

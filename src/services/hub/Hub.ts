@@ -4,10 +4,10 @@ import * as Schema from "effect/Schema";
 import * as SchemaTransformation from "effect/SchemaTransformation";
 import type * as Stream from "effect/Stream";
 import { errorClass, TurnwiseError } from "../../domain/errors.ts";
-import { CostSource, Failure, SessionEvent, toFailure, TokenUsage, TurnStatus } from "../../domain/events.ts";
-import { EventsOptions } from "../../domain/options.ts";
-import { ApprovalReply } from "../../domain/permissions.ts";
-import { Profile } from "../../domain/profile.ts";
+import { CostSource, Failure, SessionEvent, toFailure, TokenUsage, TurnStatus } from "../../domain/session/events.ts";
+import { EventsOptions } from "../../domain/session/options.ts";
+import { ApprovalReply } from "../../domain/permissions/permissions.ts";
+import { Profile } from "../../domain/permissions/profile.ts";
 import { QuestionReply } from "../../domain/session/requests.ts";
 
 const { optional } = Schema;

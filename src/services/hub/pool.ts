@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect";
 import * as Latch from "effect/Latch";
 import type * as Scope from "effect/Scope";
 import { SessionClosedError, type TurnwiseError } from "../../domain/errors.ts";
-import type { Tenancy } from "../../domain/transcript.ts";
+import type { Tenancy } from "../../domain/session/transcript.ts";
 import { SessionLimitError } from "./Hub.ts";
 import type { Session } from "../sessions/Session.ts";
 

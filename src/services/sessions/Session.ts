@@ -7,10 +7,10 @@ import type {
   SessionBusyError,
   SessionClosedError,
 } from "../../domain/errors.ts";
-import type { SessionEvent } from "../../domain/events.ts";
+import type { SessionEvent } from "../../domain/session/events.ts";
 import type { LastTurn } from "../../domain/session/state.ts";
-import type { EventsOptions, SendOptions, Settings } from "../../domain/options.ts";
-import type { Spend } from "../../domain/spend.ts";
+import type { EventsOptions, SendOptions, Settings } from "../../domain/session/options.ts";
+import type { Spend } from "../../domain/spend/spend.ts";
 import type { AgentBackend, BackendStatus, ConfigureError, OpenError, RestoreError } from "../../ports/AgentBackend.ts";
 import type { ReadError } from "../../ports/TranscriptStore.ts";
 import type { AnswerResult, PendingRequest, Reply } from "../../domain/session/requests.ts";

@@ -11,11 +11,11 @@ import {
   type SessionBusyError,
   type SessionExistsError,
 } from "../../domain/errors.ts";
-import { savedIn } from "../../domain/log.ts";
-import { SessionOptions } from "../../domain/options.ts";
-import { isSupervised } from "../../domain/permissions.ts";
-import { Secrets } from "../../domain/secrets.ts";
-import { decodeSessionId, type Tenancy } from "../../domain/transcript.ts";
+import { savedIn } from "../../domain/session/log.ts";
+import { SessionOptions } from "../../domain/session/options.ts";
+import { isSupervised } from "../../domain/permissions/permissions.ts";
+import { Secrets } from "../../domain/permissions/secrets.ts";
+import { decodeSessionId, type Tenancy } from "../../domain/session/transcript.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { AgentBackend, type OpenError, type RestoreError } from "../../ports/AgentBackend.ts";
 import { JsonSchemas } from "../../ports/JsonSchemas.ts";

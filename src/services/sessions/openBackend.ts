@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect";
-import { mapStrings } from "../../domain/display.ts";
+import { mapStrings } from "../../domain/session/display.ts";
 import { CapabilityUnsupportedError } from "../../domain/errors.ts";
-import type { Secrets } from "../../domain/secrets.ts";
-import type { Budget } from "../../domain/spend.ts";
+import type { Secrets } from "../../domain/permissions/secrets.ts";
+import type { Budget } from "../../domain/spend/spend.ts";
 import type { AgentBackend, BackendContext, BackendSession, Capabilities, Channel } from "../../ports/AgentBackend.ts";
 import type { Journal } from "../transcripts/journal.ts";
 import { toolError } from "../tools/toolSet.ts";

@@ -1,13 +1,13 @@
 import type * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
 import type { TurnwiseError } from "../../domain/errors.ts";
-import type { SessionEvent, TurnStatus } from "../../domain/events.ts";
-import type { Item } from "../../domain/items.ts";
-import type { SendOptions, Settings } from "../../domain/options.ts";
-import type { Profile } from "../../domain/profile.ts";
-import type { Spend } from "../../domain/spend.ts";
-import type { KeepAlive } from "../../domain/workflow.ts";
-import type { Awaitable } from "../../domain/tools.ts";
+import type { SessionEvent, TurnStatus } from "../../domain/session/events.ts";
+import type { Item } from "../../domain/workflow/items.ts";
+import type { SendOptions, Settings } from "../../domain/session/options.ts";
+import type { Profile } from "../../domain/permissions/profile.ts";
+import type { Spend } from "../../domain/spend/spend.ts";
+import type { KeepAlive } from "../../domain/workflow/workflow.ts";
+import type { Awaitable } from "../../domain/session/tools.ts";
 import type { Session } from "../sessions/Session.ts";
 
 /** The `data` of a context, unless a program names its own type. */

@@ -12,11 +12,11 @@ import {
   SessionClosedError,
   TurnwiseError,
 } from "../../domain/errors.ts";
-import type { Item } from "../../domain/items.ts";
-import { narrowest } from "../../domain/profile.ts";
-import type { Budget } from "../../domain/spend.ts";
-import { CancelledError, StepFailedError } from "../../domain/stepErrors.ts";
-import type { Awaitable } from "../../domain/tools.ts";
+import type { Item } from "../../domain/workflow/items.ts";
+import { narrowest } from "../../domain/permissions/profile.ts";
+import type { Budget } from "../../domain/spend/spend.ts";
+import { CancelledError, StepFailedError } from "../../domain/workflow/stepErrors.ts";
+import type { Awaitable } from "../../domain/session/tools.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { Question } from "../../ports/AgentBackend.ts";
 import type { Caller } from "../turns/delegation.ts";

@@ -1,7 +1,7 @@
 import type * as Stream from "effect/Stream";
-import { isDelta, isSameRun } from "../../domain/events.ts";
-import type { Item } from "../../domain/items.ts";
-import { TextRun } from "../../domain/textRun.ts";
+import { isDelta, isSameRun } from "../../domain/session/events.ts";
+import type { Item } from "../../domain/workflow/items.ts";
+import { TextRun } from "../../domain/session/textRun.ts";
 import { makeFollowers } from "../followers.ts";
 import type { StepEvent } from "./Step.ts";
 

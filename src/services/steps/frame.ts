@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema";
-import type { Item } from "../../domain/items.ts";
-import { Budget, SpendMeter } from "../../domain/spend.ts";
+import type { Item } from "../../domain/workflow/items.ts";
+import { Budget, SpendMeter } from "../../domain/spend/spend.ts";
 import type { ContextData, Placement, StepContext, StepMeta } from "./Step.ts";
 
 /** What `createContext` takes. */

@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer";
 import * as Schema from "effect/Schema";
 import { invoke } from "../../domain/callbacks.ts";
 import { InvalidOptionsError, ToolFailedError } from "../../domain/errors.ts";
-import { type EmbedderTool, type ToolContext, ToolOutput } from "../../domain/tools.ts";
+import { type EmbedderTool, type ToolContext, ToolOutput } from "../../domain/session/tools.ts";
 import { type Check, JsonSchemas } from "../../ports/JsonSchemas.ts";
 
 /**

@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect";
-import type { EmbedderTool, ToolDefinition, ToolOutput } from "../../domain/tools.ts";
+import type { EmbedderTool, ToolDefinition, ToolOutput } from "../../domain/session/tools.ts";
 import type { Channel } from "../../ports/AgentBackend.ts";
 import type { Check } from "../../ports/JsonSchemas.ts";
 import { invalidTool, type Tools } from "./Tools.ts";

@@ -4,10 +4,10 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
-import { foreignCursor, fromCursor, type Position, unseen } from "../../domain/cursor.ts";
+import { foreignCursor, fromCursor, type Position, unseen } from "../../domain/session/cursor.ts";
 import { type SessionBusyError, type SessionExistsError, type SessionNotFoundError } from "../../domain/errors.ts";
-import type { SessionEvent } from "../../domain/events.ts";
-import { entriesOf, type LogEntry } from "../../domain/log.ts";
+import type { SessionEvent } from "../../domain/session/events.ts";
+import { entriesOf, type LogEntry } from "../../domain/session/log.ts";
 import { stateOf } from "../../domain/session/state.ts";
 import { type SessionSummary, summaryOf } from "../../domain/session/summary.ts";
 import {
@@ -17,7 +17,7 @@ import {
   sessionExists,
   type Tenancy,
   TRANSCRIPT_VERSION,
-} from "../../domain/transcript.ts";
+} from "../../domain/session/transcript.ts";
 import { type ReadError, type StoreError, TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { inTime, leaseInTime } from "./deadlines.ts";
 import type { Journal, JournalOptions } from "./journal.ts";

@@ -3,7 +3,7 @@ import * as Exit from "effect/Exit";
 import * as Fiber from "effect/Fiber";
 import * as Scope from "effect/Scope";
 import { LeaseLostError, TranscriptStoreError } from "../../domain/errors.ts";
-import type { TranscriptRecord } from "../../domain/transcript.ts";
+import type { TranscriptRecord } from "../../domain/session/transcript.ts";
 import type { TranscriptStore } from "../../ports/TranscriptStore.ts";
 
 /** For what `cancel` and `close` wait on. With the wait for a stalled store's lease, it stays under ten seconds. */

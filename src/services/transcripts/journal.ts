@@ -4,13 +4,13 @@ import * as Result from "effect/Result";
 import type * as Schema from "effect/Schema";
 import * as Semaphore from "effect/Semaphore";
 import * as Stream from "effect/Stream";
-import { located, type Position, type StoredEvent, toCursor, unseen } from "../../domain/cursor.ts";
+import { located, type Position, type StoredEvent, toCursor, unseen } from "../../domain/session/cursor.ts";
 import { type LeaseLostError, messageOf, TranscriptStoreError } from "../../domain/errors.ts";
-import { type Delta, type EventBody, isDelta, isSameRun, type SessionEvent } from "../../domain/events.ts";
-import type { LogEntry, StateRecord } from "../../domain/log.ts";
+import { type Delta, type EventBody, isDelta, isSameRun, type SessionEvent } from "../../domain/session/events.ts";
+import type { LogEntry, StateRecord } from "../../domain/session/log.ts";
 import { reduce, type SessionState } from "../../domain/session/state.ts";
-import { TextRun } from "../../domain/textRun.ts";
-import type { TranscriptRecord } from "../../domain/transcript.ts";
+import { TextRun } from "../../domain/session/textRun.ts";
+import type { TranscriptRecord } from "../../domain/session/transcript.ts";
 import { makeFollowers } from "../followers.ts";
 
 /** Why the log could not be written. */

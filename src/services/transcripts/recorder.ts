@@ -1,4 +1,4 @@
-import { present } from "../../domain/display.ts";
+import { present } from "../../domain/session/display.ts";
 import {
   type BackendEvent,
   type Delta,
@@ -6,9 +6,9 @@ import {
   isDelta,
   isSameRun,
   type SessionEvent,
-} from "../../domain/events.ts";
-import { isWellFormed } from "../../domain/log.ts";
-import type { Secrets } from "../../domain/secrets.ts";
+} from "../../domain/session/events.ts";
+import { isWellFormed } from "../../domain/session/log.ts";
+import type { Secrets } from "../../domain/permissions/secrets.ts";
 import type { Journal } from "./journal.ts";
 
 /** The one way into the journal for the events of a turn, or of the time between turns. */

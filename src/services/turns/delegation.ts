@@ -2,9 +2,9 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
 import type { BudgetExceededError } from "../../domain/errors.ts";
-import type { EventBody } from "../../domain/events.ts";
-import type { Profile } from "../../domain/profile.ts";
-import type { Budget } from "../../domain/spend.ts";
+import type { EventBody } from "../../domain/session/events.ts";
+import type { Profile } from "../../domain/permissions/profile.ts";
+import type { Budget } from "../../domain/spend/spend.ts";
 import type { BackendContext, Channel } from "../../ports/AgentBackend.ts";
 import type { Decisions, Reviewer } from "../approvals/decide.ts";
 

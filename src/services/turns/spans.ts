@@ -5,8 +5,8 @@ import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import type * as Scope from "effect/Scope";
 import * as Tracer from "effect/Tracer";
-import type { EventBody } from "../../domain/events.ts";
-import { totalTokens } from "../../domain/spend.ts";
+import type { EventBody } from "../../domain/session/events.ts";
+import { totalTokens } from "../../domain/spend/spend.ts";
 import { CallingTurn } from "./delegation.ts";
 
 /** The span of an open session. It ends with the scope. */

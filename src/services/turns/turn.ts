@@ -5,8 +5,8 @@ import * as Exit from "effect/Exit";
 import * as Fiber from "effect/Fiber";
 import * as Schema from "effect/Schema";
 import * as Semaphore from "effect/Semaphore";
-import { attachmentOf, capabilityFor } from "../../domain/content.ts";
-import { present } from "../../domain/display.ts";
+import { attachmentOf, capabilityFor } from "../../domain/session/content.ts";
+import { present } from "../../domain/session/display.ts";
 import {
   CapabilityUnsupportedError,
   InvalidOptionsError,
@@ -14,10 +14,10 @@ import {
   TurnFailedError,
   TurnwiseError,
 } from "../../domain/errors.ts";
-import type { EventBody, EventOf } from "../../domain/events.ts";
-import type { SendOptions } from "../../domain/options.ts";
-import { outputInstruction, parseOutput } from "../../domain/output.ts";
-import { finalAnswerOf, looseEnds, type Outcome, outputOf, turnEnd } from "../../domain/turn.ts";
+import type { EventBody, EventOf } from "../../domain/session/events.ts";
+import type { SendOptions } from "../../domain/session/options.ts";
+import { outputInstruction, parseOutput } from "../../domain/session/output.ts";
+import { finalAnswerOf, looseEnds, type Outcome, outputOf, turnEnd } from "../../domain/session/turn.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { checkMeasurable, type OpenBackend } from "../sessions/openBackend.ts";
 import type { Link } from "../transcripts/journal.ts";

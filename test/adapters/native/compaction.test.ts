@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { textOf } from "../../../src/domain/modelMessage.ts";
+import { textOf } from "../../../src/domain/model/modelMessage.ts";
 import { collect, endOf, noticesOf, ofType, typesOf } from "../../support/events.ts";
 import { PIXEL, scriptedSession } from "../../support/models/sessions.ts";
 

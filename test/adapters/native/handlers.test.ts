@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect";
 import { expect, test } from "vitest";
-import { textOf, userText } from "../../../src/domain/modelMessage.ts";
+import { textOf, userText } from "../../../src/domain/model/modelMessage.ts";
 import { endOf, ofType } from "../../support/events.ts";
 import { scriptedSession, tool } from "../../support/models/sessions.ts";
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import type { ModelMessage } from "../../../src/domain/modelMessage.ts";
+import type { ModelMessage } from "../../../src/domain/model/modelMessage.ts";
 import { nativeBackend } from "../../../src/wiring/native.ts";
 import { endOf, ofType } from "../../support/events.ts";
 import { API_NAMES, MODELS, optionsFor } from "../../support/models/providers.ts";

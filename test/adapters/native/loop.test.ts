@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema";
 import { expect, test } from "vitest";
-import { textOf as messageText } from "../../../src/domain/modelMessage.ts";
+import { textOf as messageText } from "../../../src/domain/model/modelMessage.ts";
 import type { ModelRequest } from "../../../src/ports/Model.ts";
 import { createAgentSession } from "../../../src/index.ts";
 import { scriptedModelBackend } from "../../../src/testing.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { textOf } from "../../../src/domain/modelMessage.ts";
+import { textOf } from "../../../src/domain/model/modelMessage.ts";
 import { endOf, noticesOf } from "../../support/events.ts";
 import { localSession, scriptedSession, tool } from "../../support/models/sessions.ts";
 

@@ -9,7 +9,7 @@ import * as Queue from "effect/Queue";
 import * as Stream from "effect/Stream";
 import * as TestClock from "effect/testing/TestClock";
 import * as Tracer from "effect/Tracer";
-import type { SessionEvent } from "../../../src/domain/events.ts";
+import type { SessionEvent } from "../../../src/domain/session/events.ts";
 import { MemoryStore, NodeHost, Sessions } from "../../../src/effect.ts";
 import { Model } from "../../../src/ports/Model.ts";
 import { NativeBackend } from "../../../src/wiring/native.ts";

@@ -1,7 +1,7 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { textOf } from "../../../src/domain/modelMessage.ts";
+import { textOf } from "../../../src/domain/model/modelMessage.ts";
 import { createFileTranscriptStore } from "../../../src/index.ts";
 import { nativeBackend } from "../../../src/wiring/native.ts";
 import { scriptedModelBackend } from "../../../src/wiring/scriptedModel.ts";

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { loadRuntimePackage } from "../../../src/adapters/sandbox/runtimePackage.ts";
 import { seatbeltCommand } from "../../../src/adapters/sandbox/seatbelt.ts";
-import type { AccessPolicy } from "../../../src/domain/sandbox.ts";
+import type { AccessPolicy } from "../../../src/domain/permissions/sandbox.ts";
 import { needs } from "../../support/needs.ts";
 import { hasBubblewrap, hasProgram } from "../../support/processes.ts";
 import { tempDir } from "../../support/temp.ts";

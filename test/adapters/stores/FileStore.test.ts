@@ -16,7 +16,7 @@ import { createInterface } from "node:readline";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { brokenRule } from "../../../src/domain/invariants.ts";
+import { brokenRule } from "../../../src/domain/session/invariants.ts";
 import { AgentBackend } from "../../../src/effect.ts";
 import { createAgentSession, createFileTranscriptStore, resumeAgentSession } from "../../../src/index.ts";
 import { bundle } from "../../support/bundle.ts";

@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import type { EmbedderTool } from "../../../src/domain/tools.ts";
+import type { EmbedderTool } from "../../../src/domain/session/tools.ts";
 import { createAgentSession, createMemoryTranscriptStore, resumeAgentSession } from "../../../src/index.ts";
 import { nativeBackend, type NativeBackendOptions } from "../../../src/wiring/native.ts";
 import { scriptedModelBackend } from "../../../src/wiring/scriptedModel.ts";

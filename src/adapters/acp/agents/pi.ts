@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import * as Schema from "effect/Schema";
-import type { ToolKind } from "../../../domain/events.ts";
+import type { ToolKind } from "../../../domain/session/events.ts";
 import { kindOfStatus } from "../errors.ts";
 import { at, objectAt, stringAt } from "../json.ts";
 import type { Preset, SignIn, Update, User } from "./Preset.ts";

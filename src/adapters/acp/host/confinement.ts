@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
-import { isWithinRoots } from "../../../domain/paths.ts";
-import type { AccessPolicy } from "../../../domain/sandbox.ts";
+import { isWithinRoots } from "../../../domain/permissions/paths.ts";
+import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
 import { Workspace } from "../../../ports/Workspace.ts";
 import { invalidParams, type RpcError } from "./rpcError.ts";
 

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as Schema from "effect/Schema";
-import type { ToolCall } from "../../../domain/permissions.ts";
+import type { ToolCall } from "../../../domain/permissions/permissions.ts";
 import { describeSchemaError } from "../../../domain/validation.ts";
 import type { Channel } from "../../../ports/AgentBackend.ts";
 import { invalidParams, requestFailed, type RpcError } from "./rpcError.ts";

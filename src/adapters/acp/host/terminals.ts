@@ -5,7 +5,7 @@ import { Path } from "effect/Path";
 import * as Schema from "effect/Schema";
 import * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
-import type { AccessPolicy } from "../../../domain/sandbox.ts";
+import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
 import { AgentRuntime, type ExitStatus } from "../../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../../ports/Sandbox.ts";
 import type { Confine } from "./confinement.ts";

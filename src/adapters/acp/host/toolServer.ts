@@ -22,7 +22,7 @@ import * as Scope from "effect/Scope";
 import * as Semaphore from "effect/Semaphore";
 import { BackendUnavailableError, messageOf } from "../../../domain/errors.ts";
 import { HOST_SERVER_NAME } from "../../../domain/mcp.ts";
-import type { ToolDefinition, ToolOutput } from "../../../domain/tools.ts";
+import type { ToolDefinition, ToolOutput } from "../../../domain/session/tools.ts";
 import { describeSchemaError } from "../../../domain/validation.ts";
 
 const MAX_BODY = ByteSize.mebibytes(1);

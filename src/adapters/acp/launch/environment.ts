@@ -1,4 +1,4 @@
-import { isSecretVariable, secretsIn, secretsOfServer } from "../../../domain/secrets.ts";
+import { isSecretVariable, secretsIn, secretsOfServer } from "../../../domain/permissions/secrets.ts";
 import type { Env } from "../agents/Preset.ts";
 import type { Setup } from "../setup.ts";
 

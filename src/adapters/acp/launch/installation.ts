@@ -3,7 +3,7 @@ import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
 import * as Stream from "effect/Stream";
 import { BackendUnavailableError } from "../../../domain/errors.ts";
-import { isWithinRoots, PRIVATE_DIRECTORIES } from "../../../domain/paths.ts";
+import { isWithinRoots, PRIVATE_DIRECTORIES } from "../../../domain/permissions/paths.ts";
 import { tail } from "../../../domain/text.ts";
 import { AgentRuntime } from "../../../ports/AgentRuntime.ts";
 import type { Env } from "../agents/Preset.ts";

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
-import { isReadOnly } from "../../../domain/profile.ts";
+import { isReadOnly } from "../../../domain/permissions/profile.ts";
 import type { Mount } from "../../../ports/Sandbox.ts";
 import type { Demands, Env } from "../agents/Preset.ts";
 import { homeOf } from "../agents/shared.ts";

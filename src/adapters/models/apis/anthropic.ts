@@ -1,4 +1,4 @@
-import type { TokenUsage } from "../../../domain/events.ts";
+import type { TokenUsage } from "../../../domain/session/events.ts";
 import type { Dialect, Meter } from "../dialect.ts";
 import { amountAt, at } from "../../../domain/json.ts";
 

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
-import { accessTo, isWithinRoots } from "../../../domain/paths.ts";
-import type { AccessPolicy } from "../../../domain/sandbox.ts";
+import { accessTo, isWithinRoots } from "../../../domain/permissions/paths.ts";
+import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
 import { afterOptions, hasOption, isDynamic, operands, UNKNOWN, WILDCARD } from "./words.ts";
 
 /** Where a command runs. `cwd` is `UNKNOWN` after a `cd` that cannot be followed. */

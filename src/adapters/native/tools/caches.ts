@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
-import { accessTo, isWithinRoots } from "../../../domain/paths.ts";
-import type { AccessPolicy } from "../../../domain/sandbox.ts";
+import { accessTo, isWithinRoots } from "../../../domain/permissions/paths.ts";
+import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
 
 type Environment = Readonly<Record<string, string>>;
 

@@ -3,12 +3,12 @@ import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import * as Result from "effect/Result";
 import * as Schema from "effect/Schema";
-import { unifiedDiff } from "../../../domain/diff.ts";
-import { display } from "../../../domain/encoding.ts";
-import { accessTo } from "../../../domain/paths.ts";
-import type { Verdict } from "../../../domain/permissions.ts";
-import { rewrite, type RewriteOptions } from "../../../domain/rewrite.ts";
-import { REDACTED } from "../../../domain/secrets.ts";
+import { unifiedDiff } from "../../../domain/changes/diff.ts";
+import { display } from "../../../domain/changes/encoding.ts";
+import { accessTo } from "../../../domain/permissions/paths.ts";
+import type { Verdict } from "../../../domain/permissions/permissions.ts";
+import { rewrite, type RewriteOptions } from "../../../domain/changes/rewrite.ts";
+import { REDACTED } from "../../../domain/permissions/secrets.ts";
 import {
   authorizePath,
   changedMeanwhile,

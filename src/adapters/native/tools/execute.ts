@@ -5,7 +5,7 @@ import * as Option from "effect/Option";
 import * as Stream from "effect/Stream";
 import { invoke } from "../../../domain/callbacks.ts";
 import { shellWord } from "../../../domain/processes.ts";
-import type { AccessPolicy } from "../../../domain/sandbox.ts";
+import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
 import { stripControls } from "../../../domain/text.ts";
 import type { ExitStatus } from "../../../ports/AgentRuntime.ts";
 import { isValidRewrite } from "../safety/rewrite.ts";

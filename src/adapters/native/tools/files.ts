@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect";
 import type { File } from "effect/FileSystem";
 import type { PlatformError } from "effect/PlatformError";
 import * as Stream from "effect/Stream";
-import { describeDifference, fold } from "../../../domain/lookalikes.ts";
+import { describeDifference, fold } from "../../../domain/changes/lookalikes.ts";
 import { MAX_FILE_BYTES } from "./replace.ts";
 import { type Call, refuse } from "./tool.ts";
 import type { Target, Workbench } from "./workbench.ts";

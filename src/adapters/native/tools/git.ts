@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Result from "effect/Result";
 import * as Schema from "effect/Schema";
-import { isWithinRoots } from "../../../domain/paths.ts";
+import { isWithinRoots } from "../../../domain/permissions/paths.ts";
 import { GIT_SUBCOMMANDS, type GitQuery, parseGitArgs } from "../safety/gitArgs.ts";
 import { intercept, OUTPUT_CHARS, report, spell } from "./execute.ts";
 import { inspect } from "./files.ts";

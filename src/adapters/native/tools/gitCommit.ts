@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect";
 import * as IgnoreFile from "effect/IgnoreFile";
 import * as PathFilter from "effect/PathFilter";
 import * as Schema from "effect/Schema";
-import { accessTo, isWithinRoots } from "../../../domain/paths.ts";
+import { accessTo, isWithinRoots } from "../../../domain/permissions/paths.ts";
 import { report } from "./execute.ts";
 import { changedMeanwhile } from "./files.ts";
 import { openRepository, type Repository, stdoutOf } from "./repository.ts";

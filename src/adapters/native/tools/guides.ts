@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
-import { display } from "../../../domain/encoding.ts";
-import { SECRET_MARGIN } from "../../../domain/masks.ts";
-import { accessTo, isWithinRoots, PRIVATE_DIRECTORIES } from "../../../domain/paths.ts";
+import { display } from "../../../domain/changes/encoding.ts";
+import { SECRET_MARGIN } from "../../../domain/changes/masks.ts";
+import { accessTo, isWithinRoots, PRIVATE_DIRECTORIES } from "../../../domain/permissions/paths.ts";
 import { head } from "../../../domain/text.ts";
 import { inspect, readStart } from "./files.ts";
 import type { Target, Workbench } from "./workbench.ts";

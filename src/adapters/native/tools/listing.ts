@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as GlobPattern from "effect/Glob";
-import { describeDifference, fold } from "../../../domain/lookalikes.ts";
-import { isWithinRoots, PRIVATE_DIRECTORIES } from "../../../domain/paths.ts";
+import { describeDifference, fold } from "../../../domain/changes/lookalikes.ts";
+import { isWithinRoots, PRIVATE_DIRECTORIES } from "../../../domain/permissions/paths.ts";
 import { authorizePath, inspect, inspectFile, missing } from "./files.ts";
 import { type Call, refuse } from "./tool.ts";
 import type { Target, Workbench } from "./workbench.ts";

@@ -1,7 +1,7 @@
 import * as Schema from "effect/Schema";
 import { McpServer } from "../../../domain/mcp.ts";
-import { SandboxOptions } from "../../../domain/sandbox.ts";
-import type { Awaitable } from "../../../domain/tools.ts";
+import { SandboxOptions } from "../../../domain/permissions/sandbox.ts";
+import type { Awaitable } from "../../../domain/session/tools.ts";
 import { callback } from "../../../domain/validation.ts";
 
 /** What a host port is told about the session that calls it. */

@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
 import * as Stream from "effect/Stream";
-import { encodingNamed, sniff } from "../../../domain/encoding.ts";
-import { labelsOfSecrets, maskedSlice, SECRET_MARGIN } from "../../../domain/masks.ts";
+import { encodingNamed, sniff } from "../../../domain/changes/encoding.ts";
+import { labelsOfSecrets, maskedSlice, SECRET_MARGIN } from "../../../domain/changes/masks.ts";
 import { authorizePath, inspectFile, missing, readStart } from "./files.ts";
 import { withGuides } from "./guides.ts";
 import { END, type Range } from "./memory.ts";

@@ -1,9 +1,9 @@
 import * as Result from "effect/Result";
-import { decodeExactly, display, type ExactText } from "../../../domain/encoding.ts";
-import { describeDifference, findLookalike } from "../../../domain/lookalikes.ts";
-import { findSecrets, type Span, unmask, withMasks } from "../../../domain/masks.ts";
-import { explainUnwritable, type RewriteOptions, toBytes, withLineEnds } from "../../../domain/rewrite.ts";
-import { REDACTED } from "../../../domain/secrets.ts";
+import { decodeExactly, display, type ExactText } from "../../../domain/changes/encoding.ts";
+import { describeDifference, findLookalike } from "../../../domain/changes/lookalikes.ts";
+import { findSecrets, type Span, unmask, withMasks } from "../../../domain/changes/masks.ts";
+import { explainUnwritable, type RewriteOptions, toBytes, withLineEnds } from "../../../domain/changes/rewrite.ts";
+import { REDACTED } from "../../../domain/permissions/secrets.ts";
 import { head, tail } from "../../../domain/text.ts";
 
 /** What `Edit` asks for. Both texts are literal. */

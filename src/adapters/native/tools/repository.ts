@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect";
-import { accessTo } from "../../../domain/paths.ts";
+import { accessTo } from "../../../domain/permissions/paths.ts";
 import { execute, type ExecuteOptions, type Outcome, report } from "./execute.ts";
 import { refuse } from "./tool.ts";
 import type { Workbench } from "./workbench.ts";

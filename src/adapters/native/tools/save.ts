@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import * as Effect from "effect/Effect";
 import type { File } from "effect/FileSystem";
 import * as Option from "effect/Option";
-import { accessTo } from "../../../domain/paths.ts";
+import { accessTo } from "../../../domain/permissions/paths.ts";
 import { inspect, type Snapshot } from "./files.ts";
 import type { Workbench } from "./workbench.ts";
 

@@ -3,9 +3,9 @@ import * as Cause from "effect/Cause";
 import * as Effect from "effect/Effect";
 import * as Queue from "effect/Queue";
 import * as Stream from "effect/Stream";
-import { ASSUMED_ENCODING, SNIFF_BYTES } from "../../../domain/encoding.ts";
+import { ASSUMED_ENCODING, SNIFF_BYTES } from "../../../domain/changes/encoding.ts";
 import { messageOf } from "../../../domain/errors.ts";
-import { SECRET_MARGIN } from "../../../domain/masks.ts";
+import { SECRET_MARGIN } from "../../../domain/changes/masks.ts";
 import { ToolError } from "./tool.ts";
 
 /** How much of a line is shown. */

@@ -10,7 +10,7 @@ import {
   sessionExists,
   sessionLeased,
   sessionNotFound,
-} from "../../../domain/transcript.ts";
+} from "../../../domain/session/transcript.ts";
 import type { TranscriptStore } from "../../../ports/TranscriptStore.ts";
 import { attempt, type Database, type Row } from "./Database.ts";
 import { makeLeases } from "./leases.ts";

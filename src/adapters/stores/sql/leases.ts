@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import * as RcRef from "effect/RcRef";
 import * as Schema from "effect/Schema";
-import { decodeSessionId, sessionLeased, sessionNotFound } from "../../../domain/transcript.ts";
+import { decodeSessionId, sessionLeased, sessionNotFound } from "../../../domain/session/transcript.ts";
 import type { Lease, TranscriptStore } from "../../../ports/TranscriptStore.ts";
 import { isDead, thisPidSpace, thisProcess } from "../holder.ts";
 import { attempt, type Database, type Fence } from "./Database.ts";

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
 import { toCommand } from "../../../../src/adapters/acp/host/terminalCommand.ts";
-import { isAllowed } from "../../../../src/domain/permissions.ts";
+import { isAllowed } from "../../../../src/domain/permissions/permissions.ts";
 import { needs } from "../../../support/needs.ts";
 import { untilGone } from "../../../support/processes.ts";
 import { tempDir } from "../../../support/temp.ts";

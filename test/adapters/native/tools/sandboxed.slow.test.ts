@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import * as Effect from "effect/Effect";
 import { beforeEach, describe, expect, it, vi } from "vitest";
-import type { SandboxOptions } from "../../../../src/domain/sandbox.ts";
+import type { SandboxOptions } from "../../../../src/domain/permissions/sandbox.ts";
 import { needs } from "../../../support/needs.ts";
 import { hasBubblewrap, hasProgram } from "../../../support/processes.ts";
 import { tempDir } from "../../../support/temp.ts";

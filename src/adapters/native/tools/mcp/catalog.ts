@@ -6,7 +6,7 @@ import * as Predicate from "effect/Predicate";
 import * as Result from "effect/Result";
 import type { McpServer } from "../../../../domain/mcp.ts";
 import { stripControls } from "../../../../domain/text.ts";
-import type { ToolDefinition } from "../../../../domain/tools.ts";
+import type { ToolDefinition } from "../../../../domain/session/tools.ts";
 import { type Check, JsonSchemas } from "../../../../ports/JsonSchemas.ts";
 import { refuse, type Tool } from "../tool.ts";
 import { describeLink, isShallow, toToolResult } from "./result.ts";

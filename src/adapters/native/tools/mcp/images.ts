@@ -1,4 +1,4 @@
-import type { ImagePart } from "../../../../domain/modelMessage.ts";
+import type { ImagePart } from "../../../../domain/model/modelMessage.ts";
 
 /** Anthropic's limits, which are the lowest. It counts the base64. */
 const MAX_BASE64_CHARS = 5 * 2 ** 20;

@@ -1,5 +1,5 @@
 import * as Predicate from "effect/Predicate";
-import type { ImagePart } from "../../../../domain/modelMessage.ts";
+import type { ImagePart } from "../../../../domain/model/modelMessage.ts";
 import type { ToolResult } from "../tool.ts";
 import { imageOf } from "./images.ts";
 import { type Fields, fieldsOf, listOf, parseJson, stringOf } from "./rpc.ts";

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Fiber from "effect/Fiber";
 import { AuthRequiredError, BackendUnavailableError, InvalidOptionsError } from "../../../../domain/errors.ts";
 import type { McpServer } from "../../../../domain/mcp.ts";
-import { secretsOfServer } from "../../../../domain/secrets.ts";
+import { secretsOfServer } from "../../../../domain/permissions/secrets.ts";
 import { head, stripControls } from "../../../../domain/text.ts";
 import type { Channel } from "../../../../ports/AgentBackend.ts";
 import type { JsonSchemas } from "../../../../ports/JsonSchemas.ts";

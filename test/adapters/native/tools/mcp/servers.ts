@@ -2,7 +2,7 @@ import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Serv
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { onTestFinished, vi } from "vitest";
-import type { SessionEvent } from "../../../../../src/domain/events.ts";
+import type { SessionEvent } from "../../../../../src/domain/session/events.ts";
 import type { McpServer } from "../../../../../src/domain/mcp.ts";
 import { ofType } from "../../../../support/events.ts";
 import { type Setup, withTools } from "../harness.ts";

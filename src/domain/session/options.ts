@@ -1,0 +1,77 @@
+import * as Schema from "effect/Schema";
+import { ContentBlock } from "./content.ts";
+import { OutputSchema } from "./output.ts";
+import { PermissionOptions } from "../permissions/permissions.ts";
+import { Profile } from "../permissions/profile.ts";
+import { Budget } from "../spend/spend.ts";
+import { EmbedderTool } from "./tools.ts";
+import { SessionId } from "./transcript.ts";
+import { Milliseconds } from "../validation.ts";
+
+const { optional } = Schema;
+
+/** How long an approval or a question waits when `approvalTimeoutMs` does not say. */
+export const DEFAULT_APPROVAL_TIMEOUT_MS = 600_000;
+
+/** How a session is set up. None of it is stored, so a resume passes it again. */
+export const SessionOptions = Schema.Struct({
+  profile: Profile,
+  /** A random one when omitted. */
+  sessionId: optional(SessionId),
+  /** The directory that the agent works in. Only `none` can do without. */
+  workdir: optional(Schema.NonEmptyString),
+  /** Added to the agent's system prompt. */
+  instructions: optional(Schema.String),
+  tools: optional(Schema.Array(EmbedderTool)),
+  /** JSON that every event carries. */
+  metadata: optional(Schema.JsonObject),
+  /** An approval left this long is denied, and a question goes unanswered. */
+  approvalTimeoutMs: optional(Schema.Int.check(Schema.isBetween({ minimum: 30_000, maximum: 3_600_000 }))),
+  /** A turn that runs this long ends `timed_out`. There is no limit by default. */
+  turnTimeoutMs: optional(Milliseconds),
+  /** How long a write to the store may take before it counts as failed; 8 seconds by default. */
+  storeTimeoutMs: optional(Milliseconds),
+  budget: optional(Budget),
+  ...PermissionOptions.fields,
+}).check(
+  Schema.makeFilter(
+    ({ profile, workdir }) => profile === "none" || workdir !== undefined || `workdir: Required under "${profile}"`,
+  ),
+);
+
+export interface SessionOptions extends Omit<typeof SessionOptions.Type, "tools"> {
+  readonly tools?: ReadonlyArray<EmbedderTool> | undefined;
+}
+
+/** What one turn takes besides its text. Each permission option replaces the session's, for this turn. */
+export const SendOptions = Schema.Struct({
+  /** Images and other blocks that follow the text. */
+  content: optional(Schema.Array(ContentBlock)),
+  /** The schema of a structured answer, which arrives as `turn_end.value`. */
+  output: optional(OutputSchema),
+  ...PermissionOptions.fields,
+});
+export type SendOptions = typeof SendOptions.Type;
+
+/** What `configure` may change. */
+export const Settings = Schema.Struct({
+  model: optional(Schema.NonEmptyString),
+  effort: optional(Schema.NonEmptyString),
+  mode: optional(Schema.NonEmptyString),
+});
+export type Settings = typeof Settings.Type;
+
+/** Which events to read. */
+export const EventsOptions = Schema.Struct({
+  /** The cursor of the last event that you have. From the start when omitted. */
+  after: optional(Schema.String),
+  /** Go on with live events until the session closes. */
+  follow: optional(Schema.Boolean),
+});
+export type EventsOptions = typeof EventsOptions.Type;
+
+/** A session's name. */
+export const Title = Schema.String.check(
+  Schema.isMaxLength(256),
+  Schema.isPattern(/\S/, { expected: "more than white space" }),
+);

@@ -1,0 +1,70 @@
+import type { TurnwiseError } from "../errors.ts";
+import { type EventBody, toFailure, type TurnStatus } from "./events.ts";
+import type { OpenTurn, SessionState } from "./state.ts";
+import { NO_SPEND } from "../spend/spend.ts";
+
+/** How a turn came out. The rest of its `turn_end` follows from its events. */
+export interface Outcome {
+  readonly status: TurnStatus;
+  readonly stopReason?: string | undefined;
+  readonly value?: unknown;
+  readonly error?: TurnwiseError | undefined;
+}
+
+const inOrder = (open: OpenTurn["calls"] | undefined): Array<string> =>
+  [...(open ?? [])].toSorted(([, a], [, b]) => a - b).map(([id]) => id);
+
+/** The events that close whatever is open as a turn ends: approvals and questions, then tool calls, then steering. */
+export const looseEnds = ({ turn, queue }: SessionState, status: TurnStatus): ReadonlyArray<EventBody> => {
+  const preview =
+    status === "interrupted"
+      ? "The host stopped during this call. If it was allowed, its outcome is unknown."
+      : "Not answered: the turn ended.";
+  return [
+    ...inOrder(turn?.approvals).map(
+      (requestId) => ({ type: "approval_resolved", requestId, decision: "deny", decidedBy: "cancelled" }) as const,
+    ),
+    ...inOrder(turn?.questions).map(
+      (requestId) => ({ type: "question_resolved", requestId, outcome: "cancelled" }) as const,
+    ),
+    ...inOrder(turn?.calls).map((callId) => ({ type: "tool_result", callId, isError: true, preview }) as const),
+    ...queue.map((text) => ({ type: "steer", text, delivery: "undelivered" }) as const),
+  ];
+};
+
+/** A turn's text, without what a `stream_reset` voided. */
+export const outputOf = (events: Iterable<EventBody>): string => {
+  let runs: Array<EventBody<"text_delta">> = [];
+  for (const event of events) {
+    if (event.type === "text_delta") runs.push(event);
+    if (event.type === "stream_reset") runs = runs.filter(({ round }) => round !== event.round);
+  }
+  return runs.map(({ text }) => text).join("");
+};
+
+/** What the agent said last: its final round of text after any tool call or `steer`, or else all of its text. */
+export const finalAnswerOf = (events: ReadonlyArray<EventBody>): string => {
+  const round = events.findLast((event) => event.type === "text_delta")?.round;
+  const last = events.findLastIndex(
+    (event) =>
+      event.type === "tool_call" || event.type === "steer" || (event.type === "text_delta" && event.round !== round),
+  );
+  return outputOf(events.slice(last + 1)).trim() || outputOf(events);
+};
+
+/** The reasons, in ACP's words, for which a turn stops short. A backend names one in its error's `detail`. */
+export const STOP_REASONS = ["max_tokens", "max_turn_requests", "refusal", "cancelled"] as const;
+
+/** The `turn_end` of the open turn, which has said `output`. */
+export const turnEnd = ({ turn }: SessionState, output: string, outcome: Outcome): EventBody<"turn_end"> => {
+  const { status, value, error } = outcome;
+  return {
+    type: "turn_end",
+    status,
+    stopReason: outcome.stopReason ?? STOP_REASONS.find((reason) => reason === error?.detail),
+    output,
+    value,
+    ...(turn?.spent ?? NO_SPEND),
+    error: error && toFailure(error),
+  };
+};

@@ -1,0 +1,112 @@
+import { isAbsolute, resolve } from "node:path";
+import type * as Acp from "@agentclientprotocol/sdk";
+import type { EventOf } from "../../domain/session/events.ts";
+import { cap, escapeControls } from "../../domain/text.ts";
+import { stringAt } from "../../adapters/acp/json.ts";
+import { hunksOf } from "./diffs.ts";
+import { clientToolName } from "./mcp.ts";
+
+type CallEvent = EventOf<"tool_call" | "tool_result" | "approval_requested" | "approval_resolved">;
+
+/** Follows a session's tool calls and their approvals. */
+export interface Calls {
+  readonly updatesFor: (event: CallEvent) => ReadonlyArray<Acp.SessionUpdate>;
+  /** The call that an approval is about, with all that a person needs in order to decide. */
+  readonly describe: (approval: EventOf<"approval_requested">) => Acp.ToolCall;
+}
+
+interface Call {
+  readonly toolCallId: string;
+  /** The change that it was allowed to make. */
+  diffs: ReadonlyArray<Acp.ToolCallContent>;
+}
+
+/** Clients render content as Markdown, which a file or a command must not be taken for. */
+const verbatim = (text: string, language = ""): Acp.ToolCallContent => {
+  const fence = (text.match(/`{3,}/g) ?? []).reduce(
+    (most, run) => (run.length < most.length ? most : `${run}\``),
+    "```",
+  );
+  const block = `${fence}${language}\n${text.replace(/\n$/, "")}\n${fence}`;
+  return { type: "content", content: { type: "text", text: block } };
+};
+
+const firstOf = (input: unknown, ...keys: ReadonlyArray<string>): string | undefined =>
+  keys.map((key) => stringAt(input, key)).find(Boolean);
+
+/** Makes a `Calls`. */
+export const makeCalls = (workdir: string): Calls => {
+  const open = new Map<string | undefined, Call>();
+  /** An agent may ask about something that is no call of its own. Such a request is shown as a call by itself. */
+  const asked = new Map<string, { readonly call: Call | undefined; readonly diffs: Call["diffs"] }>();
+  const absolute = (path: string): string => (isAbsolute(path) ? path : resolve(workdir, path));
+
+  const diffsOf = (diff: string | undefined): Call["diffs"] =>
+    hunksOf(diff ?? "")?.map((hunk) => ({ type: "diff", ...hunk, path: absolute(hunk.path) })) ?? [
+      verbatim(diff ?? "", "diff"),
+    ];
+
+  const describe: Calls["describe"] = ({ requestId, callId, name, kind, title, input, command, paths, diff }) => ({
+    toolCallId: open.get(callId)?.toolCallId ?? requestId,
+    name: clientToolName(name),
+    title: clientToolName(title),
+    kind,
+    status: "pending",
+    content: [...(command === undefined || command === title ? [] : [verbatim(command, "sh")]), ...diffsOf(diff)],
+    ...(paths && { locations: paths.map((path) => ({ path: absolute(path) })) }),
+    // The command that would run, which an interceptor may have made from the one in the input.
+    rawInput: command === undefined ? input : { ...Object(input), command },
+  });
+
+  const announce = ({ callId, cursor, kind, input, ...event }: EventOf<"tool_call">): Acp.SessionUpdate => {
+    // ACP wants ids that are unique in the session, and some providers number calls afresh in each reply.
+    const toolCallId = `${callId}@${cursor}`;
+    open.set(callId, { toolCallId, diffs: [] });
+    const name = clientToolName(event.name);
+    const path = kind === "other" ? undefined : firstOf(input, "file_path", "path");
+    const subject = firstOf(input, "command", "pattern") ?? path;
+    return {
+      sessionUpdate: "tool_call",
+      toolCallId,
+      name,
+      title: escapeControls(cap(subject === undefined || name.includes(subject) ? name : `${name} ${subject}`, 200)),
+      kind,
+      status: "pending",
+      ...(path && { locations: [{ path: absolute(path) }] }),
+      rawInput: input,
+    };
+  };
+
+  const updatesFor: Calls["updatesFor"] = (event) => {
+    const sessionUpdate = "tool_call_update";
+    switch (event.type) {
+      case "tool_call":
+        return [announce(event)];
+      case "approval_requested": {
+        const call = open.get(event.callId);
+        asked.set(event.requestId, { call, diffs: diffsOf(event.diff) });
+        return call ? [{ sessionUpdate, ...describe(event) }] : [{ sessionUpdate: "tool_call", ...describe(event) }];
+      }
+      case "approval_resolved": {
+        const { call, diffs = [] } = asked.get(event.requestId) ?? {};
+        const allowed = event.decision === "allow";
+        if (!asked.delete(event.requestId)) return [];
+        if (!call) return [{ sessionUpdate, toolCallId: event.requestId, status: allowed ? "completed" : "failed" }];
+        if (allowed && diffs.length > 0) call.diffs = diffs;
+        return allowed ? [{ sessionUpdate, toolCallId: call.toolCallId, status: "in_progress" }] : [];
+      }
+      case "tool_result": {
+        const { callId, isError, preview } = event;
+        const call = open.get(callId);
+        if (call === undefined) return [];
+        open.delete(callId);
+        const output = preview === "" ? [] : [verbatim(preview)];
+        const content = isError || call.diffs.length === 0 ? output : [...call.diffs];
+        const status = isError ? "failed" : "completed";
+        return [{ sessionUpdate, toolCallId: call.toolCallId, status, content, rawOutput: preview }];
+      }
+    }
+  };
+
+  return { updatesFor, describe };
+};

@@ -1,0 +1,45 @@
+import * as Context from "effect/Context";
+import * as Effect from "effect/Effect";
+import * as Layer from "effect/Layer";
+import { Workspace } from "../../ports/Workspace.ts";
+import { HttpServer, LocalHub } from "../http/layer.ts";
+import { backendOf } from "./backend.ts";
+import type { FlagsOf } from "./commands.ts";
+import { UsageError } from "./exit.ts";
+import { optionsOf, sessionsLayer } from "./open.ts";
+import { screen } from "./screen.ts";
+import { isPostgres } from "./store.ts";
+
+const hubOf = Effect.fnUntraced(function* (flags: FlagsOf<"serve">) {
+  const { cluster, clusterAddress: address, clusterListen: listen, store: url = "" } = flags;
+  const session = optionsOf(flags);
+  if (!cluster) {
+    if ((address ?? listen) === undefined) return LocalHub.layer({ session });
+    return yield* new UsageError({ message: "--cluster-address and --cluster-listen need --cluster." });
+  }
+  if (!isPostgres(url)) {
+    return yield* new UsageError({
+      message: "--cluster needs --store with the postgres:// URL that all runners share.",
+    });
+  }
+  const { ClusterHub } = yield* Effect.promise(() => import("../cluster/layer.ts"));
+  return ClusterHub.layer({ session, url, address, listen });
+});
+
+/** `turnwise serve`. It runs until a signal stops it. */
+export const serve = Effect.fnUntraced(function* (flags: FlagsOf<"serve">) {
+  const token = process.env.TURNWISE_TOKEN || undefined;
+  // With the token, a command that an agent runs could answer its own approvals.
+  delete process.env.TURNWISE_TOKEN;
+
+  const backend = yield* backendOf(flags);
+  const hub = yield* hubOf(flags);
+  const sessions = yield* Layer.build(sessionsLayer(backend, flags));
+  yield* Context.get(sessions, Workspace).open(optionsOf(flags).workdir);
+  const http = Layer.provide(HttpServer.layer({ port: flags.port, host: flags.host, token }), hub);
+  const server = Context.get(yield* Effect.provideContext(Layer.build(http), sessions), HttpServer);
+
+  if (token === undefined) screen.note([`token: ${server.token}`]);
+  screen.print([server.url]);
+  return yield* Effect.never;
+}, Effect.scoped);

@@ -1,0 +1,45 @@
+import * as Effect from "effect/Effect";
+import * as Fiber from "effect/Fiber";
+import * as Stream from "effect/Stream";
+import type { SessionEvent } from "../../domain/session/events.ts";
+import type { PendingRequest } from "../../domain/session/requests.ts";
+import type { Session } from "../../services/sessions/Session.ts";
+import type { Person } from "./person.ts";
+import type { Printer } from "./printer.ts";
+import { whileShowing } from "./progress.ts";
+import { screen } from "./screen.ts";
+
+const isPending = (event: SessionEvent): event is PendingRequest =>
+  (event.type === "approval_requested" || event.type === "question") && event.answerable;
+
+/** Waits until a request has been settled some other way: by its deadline, or by the end of its turn. */
+export const resolutionIn = <E>(events: Stream.Stream<SessionEvent, E>, { requestId }: PendingRequest) =>
+  events.pipe(
+    Stream.filter((event) => "requestId" in event && event.requestId === requestId && !isPending(event)),
+    Stream.runHead,
+    Effect.as(undefined),
+  );
+
+/** Runs a turn on the screen, and gives its end. Interrupted, it cancels the turn and still shows how that ends. */
+export const showTurn = Effect.fnUntraced(function* (session: Session, text: string, print: Printer, person: Person) {
+  let activity: string | undefined = "working";
+
+  const show = Effect.fnUntraced(function* (event: SessionEvent) {
+    // A person approves all that will happen, not the part that fits in an event.
+    print((isPending(event) && (yield* session.request(event.requestId))) || event);
+    // Nothing more is read while a person is asked, so nothing is written over the prompt.
+    if (isPending(event)) {
+      activity = undefined;
+      const later = session.events({ after: event.cursor, follow: true });
+      const reply = yield* Effect.raceFirst(person(event), resolutionIn(later, event));
+      if (reply !== undefined) yield* session.answer(event.requestId, reply);
+    }
+    activity = event.type === "thinking_delta" ? "thinking" : "working";
+    yield* screen.drained;
+  });
+
+  const turn = yield* session.reserve(text);
+  const shown = yield* Effect.forkChild(whileShowing(() => activity)(Stream.runForEach(turn.events, show)));
+  yield* Effect.onInterrupt(Fiber.join(shown), () => Effect.andThen(turn.cancel, Fiber.await(shown)));
+  return yield* turn.end;
+});

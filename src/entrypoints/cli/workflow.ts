@@ -1,0 +1,158 @@
+import { readFile, stat } from "node:fs/promises";
+import * as Context from "effect/Context";
+import * as Effect from "effect/Effect";
+import * as Fiber from "effect/Fiber";
+import * as Layer from "effect/Layer";
+import * as Predicate from "effect/Predicate";
+import * as Semaphore from "effect/Semaphore";
+import * as Stream from "effect/Stream";
+import { messageOf, TurnwiseError } from "../../domain/errors.ts";
+import { splitModel } from "../../domain/model/model.ts";
+import { readWorkflow, WORKFLOW_LIMITS, type WorkflowNode } from "../../domain/workflow/workflow.ts";
+import type { StepEvent } from "../../services/steps/Step.ts";
+import { type OnQuestion, Steps } from "../../services/steps/Steps.ts";
+import { NodeHost } from "../../wiring/host.ts";
+import { Harness } from "../steps/layer.ts";
+import { resolveAgent } from "../../adapters/acp/agents/catalog.ts";
+import { AcpAgentName } from "../../adapters/acp/options.ts";
+import { hydrateWorkflow } from "../steps/workflow.ts";
+import { agentOf, nativeDefaults } from "./backend.ts";
+import type { FlagsOf } from "./commands.ts";
+import { errorLine, EXIT, Quit, UsageError } from "./exit.ts";
+import { canAsk } from "./keyboard.ts";
+import { brief, questionCard, spendOf } from "./lines.ts";
+import { budgetOf } from "./open.ts";
+import { caller } from "./person.ts";
+import { narrator } from "./printer.ts";
+import { whileShowing } from "./progress.ts";
+import { promptOf } from "./prompt.ts";
+import { screen } from "./screen.ts";
+import { storeLayer } from "./store.ts";
+import { resolutionIn } from "./turn.ts";
+
+type Flags = FlagsOf<"run">;
+type TurnNode = Exclude<WorkflowNode, { readonly steps: unknown }>;
+
+const turnsOf = (node: WorkflowNode): ReadonlyArray<TurnNode> =>
+  "steps" in node ? node.steps.flatMap(turnsOf) : [node];
+
+const needsInput = (node: WorkflowNode): boolean =>
+  "steps" in node ? node.steps.slice(0, node.kind === "sequence" ? 1 : undefined).some(needsInput) : !node.prompt;
+
+/** No step is hidden from whoever runs it, and none waits for a person who is not there. */
+const supervised = (node: WorkflowNode): WorkflowNode => {
+  if ("steps" in node) return { ...node, steps: node.steps.map(supervised) };
+  const { permissions } = node;
+  const unasked = canAsk() || permissions?.default === "allow" ? {} : ({ default: "deny" } as const);
+  return { ...node, emit: true, permissions: { ...permissions, ...unasked } };
+};
+
+/** A character takes at most this many bytes of UTF-8, for each of its UTF-16 units. */
+const MAX_BYTES = WORKFLOW_LIMITS.length * 3;
+
+const read = (file: string) =>
+  Effect.tryPromise({
+    try: async () => {
+      if ((await stat(file)).size > MAX_BYTES) throw new Error(`It is over ${WORKFLOW_LIMITS.length} characters long.`);
+      return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file));
+    },
+    catch: (cause) => new UsageError({ message: `The workflow ${file} cannot be read. ${messageOf(cause)}` }),
+  });
+
+/** A document that is wrong is a mistake of usage, with a code that says which. */
+const refuse = (error: TurnwiseError): Effect.Effect<never, Quit> => {
+  screen.note(errorLine(error));
+  return new Quit({ exitCode: EXIT.usage });
+};
+
+/** The presets, and the agent of `--agent` under its own name. */
+const agentsOf = Effect.fnUntraced(function* (flags: Flags) {
+  const presets = AcpAgentName.literals.map((name) => [name, resolveAgent(name)] as const);
+  if (flags.agent === undefined) return new Map(presets);
+  const own = yield* agentOf(flags.agent, flags);
+  const others = presets.map(([name, agent]) => [name, agent.preset === own.preset ? own : agent] as const);
+  return new Map([...others, [own.agentId, own]]);
+});
+
+/** The provider that `--base-url` is for. Its address must not be sent another provider's key. */
+const providerOf = ({ model, baseUrl }: Flags, root: WorkflowNode): Effect.Effect<string, UsageError> => {
+  const named = turnsOf(root).flatMap((node) => (node.kind === "call-model" ? [node.model] : []));
+  const [provider = "", ...others] = new Set((model ? [model] : named).map((name) => splitModel(name).provider));
+  return baseUrl === undefined || (provider !== "" && others.length === 0)
+    ? Effect.succeed(provider)
+    : new UsageError({ message: "Say which of the workflow's providers --base-url is for, with --model." });
+};
+
+/** `turnwise run --workflow`. Steps may run side by side, so standard output gets only the result. */
+export const runWorkflow = Effect.fnUntraced(function* (file: string, flags: Flags) {
+  const root = yield* Effect.catch(readWorkflow(yield* read(file)), refuse);
+  const acpAgents = yield* agentsOf(flags);
+  const provider = yield* providerOf(flags, root);
+  const step = yield* Effect.catchDefect(
+    Effect.sync(() => hydrateWorkflow(supervised(root), { acpAgents })),
+    (thrown) => (thrown instanceof TurnwiseError ? refuse(thrown) : Effect.die(thrown)),
+  );
+  const input = needsInput(root) ? yield* promptOf(flags) : "";
+
+  // One thing at a time has the screen, so that nothing is written over a prompt.
+  const floor = yield* Semaphore.make(1);
+  let activity: string | undefined;
+  const asking = <A, E>(prompt: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.suspend(() => {
+      activity = undefined;
+      return Effect.ensuring(
+        prompt,
+        Effect.sync(() => (activity = "working")),
+      );
+    });
+  const onQuestion: OnQuestion = (question) =>
+    Effect.suspend(() => {
+      screen.note(...questionCard(question));
+      return asking(caller({ ...question, type: "question" }));
+    }).pipe(
+      Effect.map((reply) => (reply && "text" in reply ? reply.text : undefined)),
+      floor.withPermits(1),
+    );
+
+  const harness = Harness.layer({
+    workdir: flags.workdir,
+    profile: flags.profile,
+    budget: budgetOf(flags),
+    onQuestion: canAsk() ? onQuestion : undefined,
+    acp: { allowUnsandboxed: flags.allowUnsandboxed },
+    native: nativeDefaults(provider, flags),
+  });
+  const steps = Context.get(
+    yield* Layer.build(Layer.provide(harness, [storeLayer(flags.store), NodeHost.layer])),
+    Steps,
+  );
+  const context = yield* steps.createContext();
+
+  let speaker = "";
+  const narrate = narrator((line) => screen.note([["dim", `[${brief(speaker, 40)}] `], ...line]));
+  const show = Effect.fnUntraced(function* (event: StepEvent) {
+    speaker = event.stepId;
+    if (flags.json) screen.json(event);
+    if (event.type === "turn_start") screen.note([["dim", `[${brief(speaker, 40)}] session ${event.sessionId}`]]);
+    if (event.type !== "question" || !canAsk()) narrate(event);
+    if (event.type === "approval_requested" && event.answerable) {
+      const reply = yield* asking(Effect.raceFirst(caller(event), resolutionIn(steps.events(), event)));
+      if (reply && "decision" in reply) yield* steps.resolvePermission({ requestId: event.requestId, ...reply });
+    }
+    yield* screen.drained;
+  }, floor.withPermits(1));
+
+  if (!canAsk()) screen.note([["dim", "There is no terminal to ask on, so approvals are denied."]]);
+  const running = yield* steps.start(step, input, context);
+  activity = "working";
+  const shown = yield* Effect.forkChild(whileShowing(() => activity)(Stream.runForEach(steps.events(), show)));
+  const result = yield* Effect.andThen(Fiber.join(shown), Fiber.join(running)).pipe(
+    Effect.onInterrupt(() => Effect.andThen(Fiber.interrupt(running), Fiber.await(shown))),
+    Effect.ensuring(Effect.sync(() => screen.note([["dim", `In all: ${spendOf(context.spent)}`]]))),
+  );
+
+  if (flags.json) return screen.json({ type: "workflow_end", output: result });
+  if (!Predicate.isString(result)) return screen.json(result);
+  screen.answer(result);
+  screen.endLine();
+}, Effect.scoped);

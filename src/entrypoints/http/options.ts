@@ -1,0 +1,38 @@
+import * as Schema from "effect/Schema";
+import type { Awaitable } from "../../domain/session/tools.ts";
+import { callback } from "../../domain/validation.ts";
+
+const { optional } = Schema;
+
+/** Names the owner that a request is made for, or refuses it by naming none. It is not given the body. */
+export type Authorize = (request: Request) => Awaitable<string | null | undefined>;
+
+/** A function from a request to its response, as Bun, Deno, Hono and Next.js take it. */
+export type FetchHandler = (request: Request) => Promise<Response>;
+
+/** Who may call the API, and with what. */
+export const HttpOptions = Schema.Struct({
+  /** The bearer token that every request must carry. */
+  token: optional(
+    Schema.String.check(Schema.isPattern(/^[!-~]+$/, { expected: "printable ASCII characters, without spaces" })),
+  ),
+  /** Without it, all who have the token are one owner. Given both, a request must pass both. */
+  authorize: optional(callback<Authorize>()),
+  /** 1 MiB by default. */
+  maxBodyBytes: optional(Schema.Int.check(Schema.isGreaterThan(0))),
+  /** What comes before `/sessions`, such as `/api`. */
+  basePath: optional(Schema.String.check(Schema.isPattern(/^(\/[\w.~-]+)*$/, { expected: 'a path such as "/api"' }))),
+});
+export type HttpOptions = typeof HttpOptions.Type;
+
+/** Where the API listens. With neither `token` nor `authorize`, the server makes a token. */
+export const HttpServerOptions = Schema.Struct({
+  ...HttpOptions.fields,
+  /** A free one by default. */
+  port: optional(Schema.Int.check(Schema.isBetween({ minimum: 0, maximum: 65_535 }))),
+  /** `127.0.0.1` by default. */
+  host: optional(Schema.NonEmptyString),
+  /** Answers the paths outside the API, such as a page's files. It is open to anyone who can reach the port. */
+  fallback: optional(callback<(request: Request) => Response | Promise<Response>>()),
+});
+export type HttpServerOptions = typeof HttpServerOptions.Type;

@@ -1,0 +1,122 @@
+import type * as Context from "effect/Context";
+import * as Effect from "effect/Effect";
+import * as Layer from "effect/Layer";
+import * as Schema from "effect/Schema";
+import * as Stream from "effect/Stream";
+import { InvalidOptionsError } from "../../domain/errors.ts";
+import type { SessionEvent } from "../../domain/session/events.ts";
+import type { EventsOptions, SendOptions, Settings } from "../../domain/session/options.ts";
+import { decodeOptions } from "../../domain/validation.ts";
+import type { AgentBackend } from "../../ports/AgentBackend.ts";
+import type { AnswerResult, PendingRequest, Reply } from "../../domain/session/requests.ts";
+import type { Session, SessionFacts } from "../../services/sessions/Session.ts";
+import type { SteerResult } from "../../services/turns/Turns.ts";
+import type { HostServices } from "../../wiring/host.ts";
+import { onAbort, Signal } from "./signals.ts";
+
+/** A backend: what `nativeBackend` or `acpBackend` returns, or any layer that needs no more than the host. */
+export type SessionBackend = Layer.Layer<AgentBackend, unknown, HostServices>;
+
+export const SessionBackend = Schema.declare((value): value is SessionBackend => Layer.isLayer(value), {
+  expected: "a backend such as nativeBackend({ model }) or acpBackend({ agent })",
+});
+
+/** What `send` takes besides its text. */
+export interface AgentSendOptions extends SendOptions {
+  /** Cancels this turn. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** An open conversation with an agent. */
+export interface AgentSession extends SessionFacts, AsyncDisposable {
+  /**
+   * Claims the turn slot now and starts the turn on the first `next()`. A turn that fails ends with a `turn_end` that
+   * says why. Leaving the loop early cancels the turn and waits for its end.
+   */
+  send(text: string, options?: AgentSendOptions): AsyncIterable<SessionEvent>;
+  /** Settles an approval with `{ decision }`, or a question with `{ text }` or `{ declined: true }`. */
+  answer(requestId: string, reply: Reply): AnswerResult;
+  /** The approvals and questions that wait for `answer`. */
+  pending(): ReadonlyArray<PendingRequest>;
+  /** One of those with nothing cut, where its event is `truncated`. It is `undefined` once it no longer waits. */
+  request(requestId: string): PendingRequest | undefined;
+  /** Asks the running turn to stop. Its `turn_end` follows. */
+  cancel(): void;
+  /** Stored events, then live ones if `follow`. Leaving the loop never cancels a turn. */
+  events(options?: EventsOptions): AsyncIterable<SessionEvent>;
+  /** Adds text to the running turn. */
+  steer(text: string): Promise<SteerResult>;
+  /** Changes the model, effort or mode of an idle session. */
+  configure(settings: Settings): Promise<void>;
+  /** Names the session, at any time. */
+  rename(title: string): Promise<void>;
+  /** Moves an idle session to another backend. If that fails, the session stays where it was. */
+  handOff(backend: SessionBackend): Promise<void>;
+  /** Cancels a running turn, stops the backend and releases the transcript, which stays in the store. */
+  close(): Promise<void>;
+}
+
+const decodeBackend = decodeOptions(SessionBackend, "backend");
+const decodeSignal = decodeOptions(Schema.UndefinedOr(Signal), "signal");
+
+/** A session's operations as plain calls, run in `context`. */
+export const toAgentSession = (
+  session: Session,
+  context: Context.Context<HostServices>,
+  close: () => Promise<void>,
+): AgentSession => {
+  const runSync = Effect.runSyncWith(context);
+  const runPromise = Effect.runPromiseWith(context);
+
+  const send: AgentSession["send"] = (text, { signal: given, ...options } = {}) => {
+    const signal = runSync(decodeSignal(given));
+    const turn = runSync(session.reserve(text, options));
+    if (signal !== undefined) void runPromise(turn.end).then(onAbort(signal, () => runSync(turn.cancel)));
+
+    let taken = false;
+    return {
+      [Symbol.asyncIterator]: () => {
+        if (taken)
+          throw new InvalidOptionsError({ message: "A turn can be read once. Use session.events() to read it again." });
+        taken = true;
+        const events = Stream.toAsyncIterableWith(turn.events, context)[Symbol.asyncIterator]();
+        return {
+          next: () => events.next(),
+          // A stream that never ran has no finalizer, yet its turn holds the slot.
+          return: async () => {
+            await runPromise(Effect.andThen(turn.cancel, turn.end));
+            return (await events.return?.()) ?? { done: true, value: undefined };
+          },
+        };
+      },
+    };
+  };
+
+  return {
+    id: session.id,
+    get lastTurn() {
+      return session.lastTurn;
+    },
+    get backend() {
+      return session.backend;
+    },
+    get title() {
+      return session.title;
+    },
+    get spent() {
+      return session.spent;
+    },
+    send,
+    answer: (requestId, reply) => runSync(session.answer(requestId, reply)),
+    pending: () => runSync(session.pending),
+    request: (requestId) => runSync(session.request(requestId)),
+    cancel: () => runSync(session.cancel),
+    events: (options) => Stream.toAsyncIterableWith(session.events(options), context),
+    steer: (text) => runPromise(session.steer(text)),
+    configure: (settings) => runPromise(session.configure(settings)),
+    rename: (title) => runPromise(session.rename(title)),
+    handOff: (backend) => runPromise(Effect.flatMap(decodeBackend(backend), session.handOff)),
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+};

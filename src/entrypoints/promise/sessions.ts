@@ -1,0 +1,76 @@
+import * as Effect from "effect/Effect";
+import * as Layer from "effect/Layer";
+import * as ManagedRuntime from "effect/ManagedRuntime";
+import * as Schema from "effect/Schema";
+import * as Scope from "effect/Scope";
+import { SessionClosedError } from "../../domain/errors.ts";
+import type { SessionOptions } from "../../domain/session/options.ts";
+import { decodeOptions } from "../../domain/validation.ts";
+import type { Session } from "../../services/sessions/Session.ts";
+import { Sessions } from "../../services/sessions/Sessions.ts";
+import { type AgentSession, SessionBackend, toAgentSession } from "./AgentSession.ts";
+import { onAbort, Signal } from "./signals.ts";
+import { ExtraServices, slotsLayer } from "./slots.ts";
+import { StoreInput, storeLayer } from "./stores.ts";
+
+/** How a session is set up. None of it is stored, so a resume passes it again. */
+export interface AgentSessionOptions extends SessionOptions {
+  readonly backend: SessionBackend;
+  readonly transcriptStore: StoreInput;
+  /** Services to put over the host's own, such as a `Tracer` or a `FileSystem`. */
+  readonly services?: ExtraServices | undefined;
+  /** Gives up the opening, or closes the session once it is open. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+const decodeWiring = decodeOptions(
+  Schema.Struct({
+    backend: SessionBackend,
+    transcriptStore: StoreInput,
+    services: Schema.optional(ExtraServices),
+    signal: Schema.optional(Signal),
+  }),
+  "session options",
+);
+
+/** Builds a runtime from the layers that an Effect application would compose, and opens one session in it. */
+const open = async (
+  given: AgentSessionOptions | undefined,
+  how: (sessions: Sessions["Service"], options: SessionOptions) => Effect.Effect<Session, unknown, Scope.Scope>,
+): Promise<AgentSession> => {
+  const { backend, transcriptStore, services, signal, ...options } = { ...given };
+  const wiring = Effect.runSync(decodeWiring({ backend, transcriptStore, services, signal }));
+  const aborted = (): SessionClosedError =>
+    new SessionClosedError({ message: "The signal aborted before the session was open.", cause: signal?.reason });
+  if (signal?.aborted) throw aborted();
+
+  const runtime = ManagedRuntime.make(
+    Sessions.layer.pipe(
+      Layer.provide([wiring.backend, storeLayer(wiring.transcriptStore)]),
+      Layer.provideMerge(slotsLayer(wiring.services)),
+    ),
+  );
+  const opening = Sessions.use((sessions) => Scope.provide(how(sessions, options as SessionOptions), runtime.scope));
+  const session = await runtime.runPromise(opening, { signal }).catch(async (error: unknown) => {
+    await runtime.dispose();
+    throw signal?.aborted ? aborted() : error;
+  });
+
+  const context = await runtime.context();
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> =>
+    (closing ??= Effect.runPromiseWith(context)(session.close).finally(() => {
+      stopListening();
+      return runtime.dispose();
+    }));
+  const stopListening = onAbort(signal, () => void close());
+  return toAgentSession(session, context, close);
+};
+
+/** Opens a new session. If that fails, the store is left as it was. */
+export const createAgentSession = (options: AgentSessionOptions): Promise<AgentSession> =>
+  open(options, (sessions, rest) => sessions.create(rest));
+
+/** Reopens a stored session. A turn that a crash cut short is ended as `interrupted`. */
+export const resumeAgentSession = (sessionId: string, options: AgentSessionOptions): Promise<AgentSession> =>
+  open(options, (sessions, rest) => sessions.resume(sessionId, rest));

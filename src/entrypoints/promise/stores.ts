@@ -1,0 +1,102 @@
+import * as Effect from "effect/Effect";
+import * as Exit from "effect/Exit";
+import * as Layer from "effect/Layer";
+import * as Predicate from "effect/Predicate";
+import * as Schema from "effect/Schema";
+import * as Scope from "effect/Scope";
+import { messageOf, TranscriptStoreError, TurnwiseError } from "../../domain/errors.ts";
+import type { Transcript, TranscriptHeader, TranscriptRecord } from "../../domain/session/transcript.ts";
+import { type Lease, TranscriptStore } from "../../ports/TranscriptStore.ts";
+import * as FileStore from "../../adapters/stores/FileStore.ts";
+import * as MemoryStore from "../../adapters/stores/MemoryStore.ts";
+
+/** A lease that its holder gives back. */
+export interface PromiseLease extends Lease {
+  release(): Promise<void>;
+}
+
+/**
+ * The `TranscriptStore` port, with Promises. Reject with the turnwise error that the port names for each case;
+ * anything else is reported as `TRANSCRIPT_STORE_FAILED`.
+ */
+export interface PromiseTranscriptStore {
+  create(header: TranscriptHeader): Promise<void>;
+  lease(sessionId: string): Promise<PromiseLease>;
+  append(lease: Lease, records: ReadonlyArray<TranscriptRecord>, options: { readonly sync: boolean }): Promise<void>;
+  read(sessionId: string, options?: { readonly from?: number | undefined }): Promise<Transcript>;
+  list(): Promise<ReadonlyArray<string>>;
+  delete(sessionId: string): Promise<void>;
+  /** Where the store keeps transcripts on this machine. Agents cannot see these paths. */
+  readonly paths?: ReadonlyArray<string> | undefined;
+}
+
+/** A store in either style. */
+export type StoreInput = PromiseTranscriptStore | Layer.Layer<TranscriptStore, unknown>;
+
+const METHODS = ["create", "lease", "append", "read", "list", "delete"] as const;
+
+export const StoreInput = Schema.declare(
+  (value): value is StoreInput =>
+    Layer.isLayer(value) ||
+    METHODS.every((name) => Predicate.hasProperty(value, name) && Predicate.isFunction(value[name])),
+  { expected: `a store such as createFileTranscriptStore(dir), with ${METHODS.join(", ")}` },
+);
+
+/** A store's operations as Promises. */
+export const toPromises = (store: TranscriptStore["Service"]): PromiseTranscriptStore => ({
+  paths: store.paths,
+  create: (header) => Effect.runPromise(store.create(header)),
+  lease: async (sessionId) => {
+    const scope = Scope.makeUnsafe();
+    const release = Scope.close(scope, Exit.void);
+    const lease = await Effect.runPromise(
+      Scope.provide(store.lease(sessionId), scope).pipe(Effect.onError(() => release)),
+    );
+    return { ...lease, release: () => Effect.runPromise(release) };
+  },
+  append: (lease, records, options) => Effect.runPromise(store.append(lease, records, options)),
+  read: (sessionId, options) => Effect.runPromise(store.read(sessionId, options)),
+  list: () => Effect.runPromise(store.list),
+  delete: (sessionId) => Effect.runPromise(store.delete(sessionId)),
+});
+
+// The compiler cannot see which errors a Promise rejects with, so the port's own types are taken on trust.
+const attempt = <A, E>(operation: () => Promise<A>): Effect.Effect<A, E> =>
+  Effect.tryPromise({
+    try: async () => operation(),
+    catch: (cause) =>
+      (cause instanceof TurnwiseError
+        ? cause
+        : new TranscriptStoreError({ message: `The transcript store failed: ${messageOf(cause)}`, cause })) as E,
+  });
+
+const fromPromises = (store: PromiseTranscriptStore): TranscriptStore["Service"] => ({
+  paths: store.paths,
+  create: (header) => attempt(() => store.create(header)),
+  lease: (sessionId) =>
+    Effect.acquireRelease(
+      attempt<PromiseLease, TranscriptStoreError>(() => store.lease(sessionId)),
+      (lease) =>
+        Effect.ignore(
+          attempt(() => lease.release()),
+          { log: "Warn" },
+        ),
+    ),
+  append: (lease, records, options) => attempt(() => store.append(lease, records, options)),
+  read: (sessionId, options) => attempt(() => store.read(sessionId, options)),
+  list: attempt(() => store.list()),
+  delete: (sessionId) => attempt(() => store.delete(sessionId)),
+});
+
+/** The layer of a store in either style. */
+export const storeLayer = (store: StoreInput): Layer.Layer<TranscriptStore, unknown> =>
+  Layer.isLayer(store)
+    ? (store as Layer.Layer<TranscriptStore, unknown>)
+    : Layer.succeed(TranscriptStore, fromPromises(store as PromiseTranscriptStore));
+
+/** A store that keeps transcripts for as long as you keep it. */
+export const createMemoryTranscriptStore = (): PromiseTranscriptStore => toPromises(MemoryStore.make());
+
+/** A store that keeps each session in `<directory>/<sessionId>.jsonl`. The directory is made on first use. */
+export const createFileTranscriptStore = (directory: string): PromiseTranscriptStore =>
+  toPromises(FileStore.make(Effect.runSync(FileStore.decodeDirectory(directory))));
