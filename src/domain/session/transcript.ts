@@ -29,6 +29,10 @@ export const decodeSessionId = decodeOptions(SessionId, "sessionId");
 export const Tenancy = Schema.Struct({ owner: Schema.NonEmptyString, profile: Profile });
 export type Tenancy = typeof Tenancy.Type;
 
+/** The turn that a session was made for. `kind` is `delegate` in this release, and a later one may add others. */
+export const Parent = Schema.Struct({ sessionId: SessionId, kind: Schema.String, turnId: Schema.String });
+export type Parent = typeof Parent.Type;
+
 /** The first entry of a transcript. `backend` is the one that the session started on. */
 export const TranscriptHeader = Schema.Struct({
   format: Schema.Literal("turnwise"),
@@ -37,6 +41,7 @@ export const TranscriptHeader = Schema.Struct({
   createdAt: Schema.String,
   backend: Schema.String,
   tenancy: Schema.optionalKey(Tenancy),
+  parent: Schema.optionalKey(Parent),
 });
 export type TranscriptHeader = typeof TranscriptHeader.Type;
 

@@ -14,6 +14,7 @@ import {
   decodeHeader,
   decodeRecords,
   decodeSessionId,
+  type Parent,
   sessionExists,
   type Tenancy,
   TRANSCRIPT_VERSION,
@@ -46,6 +47,7 @@ interface TranscriptsShape {
     sessionId: string,
     backend: string,
     tenancy?: Tenancy,
+    parent?: Parent,
   ) => Effect.Effect<void, StoreError | SessionExistsError>;
   /** @internal Reads the header alone, where the store can. */
   readonly tenancy: (sessionId: string) => Effect.Effect<Tenancy | undefined, ReadError>;
@@ -112,7 +114,7 @@ const make = Effect.gen(function* () {
       const { seq } = yield* fromCursor(cursor);
       if (seq > 0 && (yield* load(sessionId, seq)).length < seq) return yield* foreignCursor();
     }),
-    create: (sessionId, backend, tenancy) =>
+    create: (sessionId, backend, tenancy, parent) =>
       Effect.flatMap(DateTime.now, (now) =>
         store
           .create({
@@ -122,6 +124,7 @@ const make = Effect.gen(function* () {
             createdAt: DateTime.formatIso(now),
             backend,
             ...(tenancy && { tenancy }),
+            ...(parent && { parent }),
           })
           .pipe((creating) => inTime(creating)),
       ),
