@@ -13,7 +13,9 @@ const json = (value) => `${JSON.stringify(value, null, 2)}\n`;
 
 // Some of these schemas are not exported by the package.
 const outfile = join(root, "node_modules/.cache/turnwise-generate.mjs");
-const contents = ["events", "log", "transcript", "workflow"].map((name) => `export * from "./${name}.ts";`).join("\n");
+const contents = ["session/events", "session/log", "session/transcript", "workflow/workflow"]
+  .map((name) => `export * from "./${name}.ts";`)
+  .join("\n");
 buildSync({
   stdin: { contents, resolveDir: join(root, "src/domain") },
   outfile,
