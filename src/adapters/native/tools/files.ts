@@ -47,11 +47,28 @@ export const nearMiss = Effect.fnUntraced(
   Effect.orElseSucceed(() => undefined),
 );
 
+/** Says so if a file of that name is in a directory further up. Models make up a `src/` for a file that has none. */
+const furtherUp = Effect.fnUntraced(
+  function* (bench: Workbench, target: Target) {
+    const directories = target.inside ? target.shown.split("/") : [];
+    const name = directories.pop() ?? "";
+    while (directories.pop() !== undefined) {
+      const found = yield* bench.locate([...directories, name].join("/"), "read");
+      if (found.inside && (yield* inspect(bench, found.path))?.type === "File")
+        return `There is ${JSON.stringify(found.shown)}.`;
+    }
+    return undefined;
+  },
+  Effect.orElseSucceed(() => undefined),
+);
+
 /** Ends a call that named a file which is not there. */
-export const missing = (bench: Workbench, target: Target) =>
-  Effect.flatMap(nearMiss(bench, target), (near = "Find the right path with Glob.") =>
-    refuse(`${target.shown} does not exist. ${near}`),
+export const missing = Effect.fnUntraced(function* (bench: Workbench, target: Target) {
+  const hint = (yield* nearMiss(bench, target)) ?? (yield* furtherUp(bench, target));
+  return yield* refuse(
+    `${target.shown} does not exist. ${hint ?? `Look for it with the Glob pattern **/${bench.path.basename(target.path)}`}`,
   );
+});
 
 /** At most the first `limit` bytes of a regular file. */
 export const readStart = ({ fs }: Workbench, path: string, limit: number): Effect.Effect<Buffer, PlatformError> =>

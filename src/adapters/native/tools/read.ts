@@ -122,8 +122,8 @@ Shows up to ${PAGE_LINES} lines or ${PAGE_CHARS} characters, and says where to g
 When you need several files, read them all in one response.`,
   parameters: Schema.Struct({
     file_path: text("Absolute, or relative to the working directory"),
-    offset: count("The first line to show, counting from 1", 0),
-    limit: count("How many lines to show"),
+    offset: count("Only for a long file: the first line to show, counting from 1", 0),
+    limit: count("Only for a long file: how many lines to show"),
     column: count("Only for a line that was cut: the character at which to start it, counting from 1", 0),
     encoding: Schema.optionalKey(
       Schema.String.annotate({ description: "Only for a file that is not UTF-8: its encoding, such as shift_jis" }),

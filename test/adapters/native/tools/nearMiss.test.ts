@@ -50,7 +50,7 @@ it("gives away no hidden name", async () => {
   });
   for (const file_path of ["keys/a", "token"])
     expect((await call("Read", { file_path })).content).toBe(
-      `${file_path} does not exist. Find the right path with Glob.`,
+      `${file_path} does not exist. Look for it with the Glob pattern **/${file_path.split("/").at(-1)}`,
     );
 });
 
@@ -66,4 +66,15 @@ it("Glob and Grep show what only looks like their pattern", async () => {
     /^No matches in 1 file\.\n\[This only looks the same\. It has ’ \(U\+2019\), U\+00A0.*\n.*:1:Don’t/,
   );
   expect((await call("Grep", { pattern: "Do not go" })).content).toBe("No matches in 1 file.");
+});
+
+it("a path with a directory too many is pointed to the file, unless that is hidden", async () => {
+  const { call } = await withTools({
+    files: { "sum.js": "", "key.txt": "" },
+    native: { sandbox: { hidden: ["key.txt"] } },
+  });
+  expect((await call("Read", { file_path: "src/lib/sum.js" })).content).toBe(
+    'src/lib/sum.js does not exist. There is "sum.js".',
+  );
+  expect((await call("Read", { file_path: "src/key.txt" })).content).not.toContain("There is");
 });
