@@ -20,6 +20,7 @@ export interface ModelRequest {
 
 /** Hears a reply as it streams. The calls are synchronous and cheap, and each one restarts the idle deadline. */
 export interface ModelListener {
+  /** An empty delta shows nothing, and says that the model has begun to generate, which is paid for. */
   readonly text: (delta: string) => void;
   readonly thinking: (delta: string) => void;
   /**

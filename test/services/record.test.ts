@@ -327,3 +327,23 @@ it.each(["quota", "rejected"] as const)(
     ).toHaveLength(1);
   },
 );
+
+it.effect("a lease that is lost while a hook waits keeps the tool from running", () =>
+  Effect.gen(function* () {
+    const inner = MemoryStore.make();
+    let [lost, ran] = [false, false];
+    const append: Store["append"] = (...args) =>
+      Effect.suspend(() => (lost ? new LeaseLostError({ message: "Gone" }) : inner.append(...args)));
+    const sessions = yield* sessionsOn({ ...inner, append }, ScriptedBackend.layer([[{ tool: { name: "job" } }]]));
+    const beforeToolCall = () => new Promise((resolve) => setImmediate(() => resolve((lost = true))));
+    const tools = [tool("job", () => ((ran = true), { content: "" }))];
+    const events = yield* play(yield* sessions.create({ ...OPTIONS, tools, beforeToolCall }), () => false);
+    expect([ran, endOf(events).error?.code]).toEqual([false, "TRANSCRIPT_LEASE_LOST"]);
+  }).pipe(Effect.provide(Logger.layer([]))),
+);
+
+it("steering that the budget stops is logged as undelivered", async () => {
+  const script = [[{ wait: () => session.steer("Also") }, { usage: { inputTokens: 10, outputTokens: 10 } }]];
+  const session = await scriptedSession(script, { budget: { maxTokens: 5 } });
+  expect(ofType(await collect(session.send("Go")), "steer")).toMatchObject([{ delivery: "undelivered" }]);
+});

@@ -158,3 +158,11 @@ it.effect("a turn's span is a child of its sender's", () => {
     });
   }).pipe(app(["Hello"]), Effect.withTracer(tracer));
 });
+
+it.effect("a tracer that throws does not keep a turn from ending", () => {
+  const broken = (options) =>
+    Object.assign(new Tracer.NativeSpan(options), options.name === "session" ? {} : { end: () => JSON.parse("{") });
+  return Effect.gen(function* () {
+    expect(endOf(yield* run(yield* create())).status).toBe("completed");
+  }).pipe(app(["Hello"]), Effect.withTracer(Tracer.make({ span: broken })), Effect.provide(Logger.layer([])));
+});

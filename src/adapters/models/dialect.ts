@@ -34,6 +34,8 @@ export interface Dialect {
   readonly meter?: () => Meter;
   /** The client's count leaves out part of what the meter reads. */
   readonly miscounts?: boolean;
+  /** Whether a chunk says that the reply is not whole, where the client can pass that over. */
+  readonly isIncomplete?: (chunk: unknown) => boolean;
   /** A tool's result can hold images. Otherwise they follow it, in a message of the user's. */
   readonly resultImages?: boolean;
   /** Open models are served this way, and may write their thinking and their calls as text. */

@@ -23,12 +23,15 @@ const OWN_WORDS: ReadonlyArray<readonly [RegExp, Ending]> = [
 ];
 
 /** Why a reply ended. It throws for any ending that is not known to be a good one, so that none of its calls is run. */
-export const stopReasonOf = (finish: LanguageModelV4FinishReason | undefined): ModelReply["stopReason"] => {
+export const stopReasonOf = (
+  finish: LanguageModelV4FinishReason | undefined,
+  incomplete: boolean,
+): ModelReply["stopReason"] => {
   const { unified = "interrupted", raw = "" } = finish ?? {};
   const ending = OWN_WORDS.find(([words]) => words.test(raw))?.[1] ?? UNIFIED[unified];
   if (ending === "overflow")
     throw new ModelError({ reason: ending, message: "The context window filled up during the reply" });
-  if (ending !== undefined) return ending;
+  if (ending !== undefined && !(incomplete && ending === "end_turn")) return ending;
   throw raw === ""
     ? new ModelError({ reason: "unavailable", message: "The reply ended before it was complete" })
     : new ModelError({

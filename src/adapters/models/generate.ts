@@ -36,7 +36,8 @@ export interface Line {
 }
 
 /** Local servers answer 500 where a chat template or a grammar refuses a request. */
-const MAY_BE_SHAPE: ReadonlySet<ModelError["reason"]> = new Set(["rejected", "unavailable"]);
+const mayBeShape = ({ reason, message }: ModelError) =>
+  reason === "rejected" || (reason === "unavailable" && message.startsWith("HTTP 500"));
 
 /** Makes the function that asks a model once. It remembers which workarounds the model's server has turned out to need. */
 export const makeGenerate = ({ target, dialect, facts, providerOptions = {}, headers, rawReplies }: Setup) => {
@@ -68,8 +69,8 @@ export const makeGenerate = ({ target, dialect, facts, providerOptions = {}, hea
     try {
       result = await start(line, request, shape, signal);
     } catch (error) {
-      const { reason, message } = toModelError(error, 0, line.apiKey);
-      const workaround = MAY_BE_SHAPE.has(reason) ? workaroundFor(message, request, shape) : undefined;
+      const failure = toModelError(error, 0, line.apiKey);
+      const workaround = mayBeShape(failure) ? workaroundFor(failure.message, request, shape) : undefined;
       if (workaround === undefined) throw error;
       return open(line, request, new Map(shape).set(workaround, request), signal);
     }

@@ -75,6 +75,7 @@ export const readReply = async (
   const errors: Array<unknown> = [];
   const meter = dialect.meter?.();
   let metered = false;
+  let incomplete = false;
   let finish: LanguageModelV4FinishReason | undefined;
 
   const seal = <Part extends Pick<Block, "seal">>(part: Part, metadata: SharedV4ProviderMetadata | undefined) => {
@@ -112,7 +113,7 @@ export const readReply = async (
       case "text-delta":
         if (tags === undefined) return append("text", part, part.delta);
         latest = part;
-        listener.alive();
+        listener.text("");
         return tags.add(part.delta);
       case "reasoning-delta":
         return append("thinking", part, part.delta);
@@ -122,7 +123,10 @@ export const readReply = async (
       case "reasoning-start":
       case "reasoning-end":
         return void block("thinking", part);
+      case "tool-input-start":
+        return listener.text("");
       case "tool-call":
+        listener.text("");
         // A tool that the provider ran itself is not ours to run again.
         if (!part.providerExecuted) content.push(seal(toCall(part), part.providerMetadata));
         return;
@@ -138,6 +142,7 @@ export const readReply = async (
       case "raw": {
         const bill = meter?.(part.rawValue);
         metered ||= bill !== undefined;
+        incomplete ||= dialect.isIncomplete?.(part.rawValue) ?? false;
         return bill ? report(listener, bill) : listener.alive();
       }
       case "finish": {
@@ -158,7 +163,7 @@ export const readReply = async (
   try {
     for (let next = await reader.read(); !next.done; next = await reader.read()) take(next.value);
     if (errors.length > 0) throw errors[0];
-    const stopReason = stopReasonOf(finish);
+    const stopReason = stopReasonOf(finish, incomplete);
     const written = tags?.end(callsOf(content).length === 0) ?? [];
     if (written !== "unclear") return { content: [...content, ...written], stopReason };
     bursts.flush();

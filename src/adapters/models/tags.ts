@@ -8,7 +8,11 @@ const THINKING = [
   ["[THINK]", "[/THINK]"],
   ["◁think▷", "◁/think▷"],
 ] as const;
-const BARE_CALLS = ['{"name"', '[{"name"'].flatMap((start) => [start, `\`\`\`${start}`, `\`\`\`json${start}`]);
+const BARE_CALLS = ['{"name"', '[{"name"', '{"type":"function"'].flatMap((start) => [
+  start,
+  `\`\`\`${start}`,
+  `\`\`\`json${start}`,
+]);
 /** More white space than this before a tag is not waited out. */
 const MAX_OPENING = 256;
 
@@ -21,17 +25,26 @@ export interface TagReader {
 
 /** Where the first of `marks` starts in `text`, or else where an ending starts that more text could make one. */
 const find = (text: string, marks: ReadonlyArray<string>): { readonly at: number; readonly whole: boolean } => {
-  const found = marks.map((mark) => text.indexOf(mark)).filter((at) => at >= 0);
-  if (found.length > 0) return { at: Math.min(...found), whole: true };
-  let at = text.length;
-  for (const mark of marks) {
-    const start = text.lastIndexOf(mark.charAt(0));
-    if (start >= 0 && start < at && mark.startsWith(text.slice(start))) at = start;
+  for (const { index: at } of text.matchAll(/[<[◁]/g)) {
+    if (marks.some((mark) => text.startsWith(mark, at))) return { at, whole: true };
+    if (marks.some((mark) => text.length - at < mark.length && mark.startsWith(text.slice(at))))
+      return { at, whole: false };
   }
-  return { at, whole: false };
+  return { at: text.length, whole: false };
 };
 
-const isQuoting = (before: string) => before.endsWith("`") || before.split("```").length % 2 === 0;
+/** Follows Markdown from one piece of a text to the next, and says whether it now is inside code or a quotation. */
+const followQuoting = () => {
+  let [fenced, inline, quoted] = [false, false, false];
+  return (text: string): boolean => {
+    for (const [mark] of text.matchAll(/```|`|\n[ \t]{0,3}>|\n/g)) {
+      if (mark === "```") fenced = !fenced;
+      else if (mark === "`") inline = !inline;
+      else [inline, quoted] = [false, mark !== "\n"];
+    }
+    return fenced || inline || quoted;
+  };
+};
 
 /** Thinking counts only at the very start of a reply, and calls only at its very end. Elsewhere a tag is text. */
 export const readTags = (out: Pick<ModelListener, "text" | "thinking">, tools: ModelRequest["tools"]): TagReader => {
@@ -39,7 +52,9 @@ export const readTags = (out: Pick<ModelListener, "text" | "thinking">, tools: M
   let stage: "opening" | "thinking" | "words" | "marked" | "bare" = "opening";
   let close = "";
   let held = "";
-  let said = "";
+  /** What has been said since the last mark. */
+  let said = "\n";
+  const isQuoting = followQuoting();
 
   const take = (length: number) => {
     const taken = held.slice(0, length);
@@ -72,9 +87,15 @@ export const readTags = (out: Pick<ModelListener, "text" | "thinking">, tools: M
   };
 
   const speak = () => {
-    const { at, whole } = find(held, marks);
-    say(take(at));
-    if (whole) stage = "marked";
+    while (stage === "words") {
+      const { at, whole } = find(held, marks);
+      say(take(at));
+      if (!whole) return;
+      const quoted = isQuoting(said);
+      said = "";
+      if (quoted) say(take(1));
+      else stage = "marked";
+    }
   };
 
   const add = (delta: string) => {
@@ -89,7 +110,7 @@ export const readTags = (out: Pick<ModelListener, "text" | "thinking">, tools: M
 
   const end: TagReader["end"] = (takeCalls) => {
     const rest = take(held.length);
-    const marked = takeCalls && stage === "marked" && !isQuoting(said);
+    const marked = takeCalls && stage === "marked";
     const calls = marked ? markedCalls(rest) : takeCalls && stage === "bare" ? bareCalls(rest, tools) : undefined;
     if (calls) return calls.map((call) => ({ type: "tool_call", callId: "call", ...call }));
     if (stage !== "thinking") say(rest);

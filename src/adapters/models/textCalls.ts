@@ -2,7 +2,6 @@ import * as Predicate from "effect/Predicate";
 import { parseLeniently } from "../../domain/model/mend.ts";
 import { type ModelMessage, type ToolCallPart, userText } from "../../domain/model/modelMessage.ts";
 import type { ModelRequest } from "../../ports/Model.ts";
-import { at } from "../../domain/json.ts";
 
 // Open models write a call as text, in a form that their server is meant to parse. Many servers are started without a parser.
 
@@ -20,9 +19,19 @@ export const CALL_MARKS: ReadonlyArray<string> = MARKS.map(([open]) => open);
 type Call = Omit<ToolCallPart, "type" | "callId">;
 
 const fromJson = (json: unknown): Call | undefined => {
-  const name = at(json, "name");
-  if (!Predicate.isString(name)) return undefined;
-  const input = at(json, "arguments") ?? at(json, "parameters") ?? {};
+  if (!Predicate.isObject(json) || !Predicate.isString(json.name)) return undefined;
+  const {
+    name,
+    type: _type,
+    id: _id,
+    arguments: given,
+    parameters,
+    input = given ?? parameters ?? {},
+    ...strays
+  } = json;
+  // Run without an argument that was put in the wrong place, a call could do more than was meant.
+  if (Object.keys(strays).length > 0)
+    return { name, input: {}, malformed: `beside "name", and not in "arguments": ${JSON.stringify(strays)}` };
   return Predicate.isObject(input)
     ? { name, input }
     : { name, input: {}, malformed: Predicate.isString(input) ? input : JSON.stringify(input) };
@@ -68,6 +77,12 @@ const callsIn = (text: string): Array<Call> | undefined => {
 export const markedCalls = (text: string): Array<Call> | undefined => {
   const [open, close] = MARKS.find(([mark]) => text.startsWith(mark)) ?? [];
   if (open === undefined) return undefined;
+  const closed = close !== undefined && text.trimEnd().endsWith(close);
+  // One call may have a mark inside a string.
+  const single = jsonCalls(text.trimEnd().slice(open.length, closed ? -close.length : undefined));
+  if (single !== undefined) return single;
+  // A name with no arguments and no end is only talked about.
+  if (/^(<tool_call>\s*)?<function=[^>]*>\s*$/.test(text)) return undefined;
   const calls = text
     .split(open)
     .slice(1)
@@ -85,7 +100,7 @@ export const bareCalls = (reply: string, tools: ModelRequest["tools"]): Array<Ca
   const json = reply.trim().replace(/^```(json)?|```$/g, "");
   const isCall = (entry: unknown) =>
     Predicate.isObject(entry) &&
-    /^(arguments,name|name,parameters)$/.test(Object.keys(entry).toSorted().join()) &&
+    /^(arguments,name|name,parameters)(,type)?$/.test(Object.keys(entry).toSorted().join()) &&
     tools.some(({ name }) => name === entry.name);
   return [parseLeniently(json)].flat().every(isCall) ? jsonCalls(json) : undefined;
 };

@@ -5,6 +5,8 @@ import { follow, type JsonSchema, mapSubschemas, objectsIn } from "../../domain/
 // What a model is shown of a tool's schema may be looser than the schema. Each call is checked against the real one.
 
 const MAX_DEPTH = 8;
+/** References that are written out can multiply without end. Past this many values, no more objects are opened. */
+const MAX_VALUES = 1000;
 /** Anthropic refuses a whole request for one parameter with any other name. */
 const PARAMETER_NAME = /^[\w.-]{1,64}$/;
 
@@ -79,15 +81,21 @@ export const portableSchema = (schema: JsonSchema): JsonSchema => {
   return known;
 };
 
-const simplify = (given: JsonSchema, root: JsonSchema, trail: ReadonlyArray<JsonSchema>): JsonSchema => {
+const simplify = (
+  given: JsonSchema,
+  root: JsonSchema,
+  trail: ReadonlyArray<JsonSchema>,
+  budget: { left: number },
+): JsonSchema => {
   const target = follow(given, root);
   const chosen = follow(alternativesOf(target).find(({ type }) => type !== "null") ?? target, root);
   const { type: types, properties, required, items, enum: values } = chosen;
   const description = [given.description, target.description].find(Predicate.isString);
   const type =
     [types].flat().find((name) => Predicate.isString(name) && name !== "null") ?? (properties ? "object" : "string");
-  const inner = (schema: unknown) => simplify(Predicate.isObject(schema) ? schema : {}, root, [...trail, chosen]);
-  const deeper = trail.length < MAX_DEPTH && !trail.includes(chosen);
+  const inner = (schema: unknown) =>
+    simplify(Predicate.isObject(schema) ? schema : {}, root, [...trail, chosen], budget);
+  const deeper = budget.left-- > 0 && trail.length < MAX_DEPTH && !trail.includes(chosen);
   if (type === "array") return { type, description, items: deeper ? inner(items) : { type: "string" } };
   if (type !== "object") {
     return { type, description, enum: Array.isArray(values) && values.every(Predicate.isString) ? values : undefined };
@@ -106,5 +114,5 @@ const simplify = (given: JsonSchema, root: JsonSchema, trail: ReadonlyArray<Json
 /** A tool's schema in the few keywords that every server knows: one type for each value, and no references. */
 export const plainSchema = (schema: JsonSchema): JsonSchema => {
   const root = portableSchema(schema);
-  return simplify(root, root, []);
+  return simplify(root, root, [], { left: MAX_VALUES });
 };

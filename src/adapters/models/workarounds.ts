@@ -83,7 +83,7 @@ export const withImagesApart = (request: ModelRequest, resultImages: boolean): M
 
 /** Leaves out the images that a refused request held. A later one is tried again, since the fault may lie with one image. */
 export const NO_IMAGES: Workaround = {
-  refusal: /\bimages?\b|image_url|vision|multi-?modal/i,
+  refusal: /\bimages?\b|image_url|\bvision\b|multi-?modal/i,
   loss: "The model refused the conversation's earlier images, so they are left out.",
   helps: (refused) => earlierImages(refused).length > 0,
   request: (request, refused) => {

@@ -42,6 +42,8 @@ export interface Conversation {
   /** The size of the next request, given a guess at that of its system prompt and tools. */
   readonly tokens: (overhead: number) => number;
   readonly model: () => { readonly option: string; readonly current: string } | undefined;
+  /** The message that stands for all that came before the last compaction. */
+  readonly summary: () => ModelMessage | undefined;
   /** Whether the provider refused the conversation, and has taken none since. */
   readonly wasRefused: () => boolean;
   /** A call id like `id` that the session has not used. Some servers give every call the same one. */
@@ -57,6 +59,7 @@ export const restoreConversation = Effect.fnUntraced(function* (context: Backend
   /** The provider's last count, and how many messages it covers. */
   let counted: { readonly tokens: number; readonly length: number } | undefined;
   let refused = false;
+  let summary: ModelMessage | undefined;
 
   const apply = (next: Change) => {
     if (next.type === "model") model = next;
@@ -67,6 +70,7 @@ export const restoreConversation = Effect.fnUntraced(function* (context: Backend
       if (next.contextTokens) counted = { tokens: next.contextTokens, length: messages.length };
     } else if (next.type === "compaction") {
       messages = [...next.messages];
+      summary = messages[0];
       counted = undefined;
     } else if (next.type === "retraction") messages.splice(next.index, 1);
     else messages = messages.map((message) => (message.role === "assistant" ? withoutThinking(message) : message));
@@ -93,6 +97,7 @@ export const restoreConversation = Effect.fnUntraced(function* (context: Backend
         .slice(counted?.length)
         .reduce((sum, message) => sum + estimateTokens(message), counted?.tokens ?? overhead),
     model: () => model,
+    summary: () => summary,
     wasRefused: () => refused,
     claimCallId: (id) => claimId(id, callIds),
     add: (message, contextTokens) => record({ type: "message", message, ...(contextTokens && { contextTokens }) }),

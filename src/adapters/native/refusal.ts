@@ -19,15 +19,13 @@ const retractPrompt = ({ conversation, opening }: Turn) => {
     conversation.record({ type: "retraction", index });
 };
 
-/** Takes back what is new since the last reply, which is what the model declined to answer: the prompt, and the newest results. */
-export const withdrawUnanswered = (turn: Turn): void => {
-  const { conversation } = turn;
-  retractPrompt(turn);
+/** Takes back what is new since the last reply, which is what the model declined to answer: prompts, steering and results. */
+export const withdrawUnanswered = ({ conversation }: Turn): void => {
   const start = conversation.messages().findLastIndex((message) => message.role === "assistant") + 1;
   for (const message of conversation.messages().slice(start)) {
-    if (message.role !== "tool") continue;
+    if (message === conversation.summary()) continue;
     conversation.record({ type: "retraction", index: conversation.messages().lastIndexOf(message) });
-    conversation.add({ ...message, content: WITHHELD, images: undefined });
+    if (message.role === "tool") conversation.add({ ...message, content: WITHHELD, images: undefined });
   }
 };
 

@@ -128,7 +128,8 @@ export const requestReply = Effect.fnUntraced(function* (turn: Turn, request: Mo
       return yield* error;
     }
     const backoff = Math.ceil(baseDelayMs * 2 ** (attempts - 1) * (1 - (yield* Random.next) / 4));
-    const wait = error.retryAfterMs ?? Math.max(1, Math.min(backoff, left));
+    // A wait of 20 ms is when one more token is free, and would use up every attempt at once.
+    const wait = Math.max(error.retryAfterMs ?? 1, Math.min(backoff, left));
     const spent = attempts >= (maxAttempts ?? MAX_ATTEMPTS) || costly >= (maxAttempts ?? MAX_COSTLY_ATTEMPTS);
     if (spent || wait > left) return yield* error;
     left -= wait;

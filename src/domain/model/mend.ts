@@ -53,7 +53,9 @@ const readingsOf = (value: unknown): ReadonlyArray<unknown> => {
   const parsed = parseLeniently(/^(True|False)$/.test(value) ? value.toLowerCase() : value);
   // A long id would lose digits as a number, and "a, b" may be one item or two.
   const exact = !Predicate.isNumber(parsed) || Math.abs(parsed) <= Number.MAX_SAFE_INTEGER;
-  return [...(parsed !== undefined && exact ? [parsed] : []), ...(/^[^\s,[\]]+$/.test(value) ? [[value]] : [])];
+  const item = Predicate.isString(parsed) ? parsed : value;
+  const single = parsed !== null && /^[^\s,[\]]+$/.test(item);
+  return [...(parsed !== undefined && exact ? [parsed] : []), ...(single ? [[item]] : [])];
 };
 
 const mendValue = (given: unknown, schemas: ReadonlyArray<unknown>, root: JsonSchema, depth: number): unknown => {

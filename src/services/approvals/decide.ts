@@ -155,8 +155,10 @@ export const makeDecisions = ({ clock, inbox, secrets, record, turn }: DecisionO
   // Write, then act. No tool starts until its call and its allow are in the store, which also proves that we hold the lease.
   const authorize: Decisions["authorize"] = Effect.fnUntraced(function* (request, terms) {
     const verdict = yield* decide(request, terms);
-    const sync = verdict.decidedBy === "human";
     const acts = verdict.decision === "allow" && request.gate !== "workdir_read";
+    // A call that passes adds no record, so after a hook's wait only a sync reaches the store.
+    const sync =
+      verdict.decidedBy === "human" || (acts && verdict === PASSED && turn?.rules.beforeToolCall !== undefined);
     if (turn === undefined || !(acts || sync)) return verdict;
     yield* turn.stored({ sync });
     return acts && isStopped() ? CANCELLED : verdict;

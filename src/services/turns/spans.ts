@@ -3,6 +3,7 @@ import * as Clock from "effect/Clock";
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
+import * as Result from "effect/Result";
 import type * as Scope from "effect/Scope";
 import * as Tracer from "effect/Tracer";
 import type { EventBody } from "../../domain/session/events.ts";
@@ -55,7 +56,7 @@ export const turnSpans = (
     Context.get(sender, CallingTurn) ? undefined : Context.getOrUndefined(sender, Tracer.ParentSpan),
   );
 
-  const observe = (event: EventBody): void => {
+  const trace = (event: EventBody): void => {
     if (event.type === "tool_call") {
       // An ACP agent may name a call by its title, which can quote a command or a path.
       const name = event.embedderTool ?? (/^[\w-]{1,64}$/.test(event.name) ? event.name : event.kind);
@@ -73,6 +74,12 @@ export const turnSpans = (
       if (event.costSource !== "unpriced") turn.attribute("turnwise.cost.usd", event.costUsd);
       end(turn, event.error?.code ?? (status === "timed_out" ? status : undefined));
     }
+  };
+
+  // A tracer is the application's code, and its faults must not keep a turn from ending.
+  const observe = (event: EventBody): void => {
+    const traced = Result.try(() => trace(event));
+    if (Result.isFailure(traced)) Effect.runForkWith(context)(Effect.logError("The tracer failed.", traced.failure));
   };
 
   return { turn, observe, of: (callId) => calls.get(callId ?? "") ?? turn };

@@ -124,6 +124,8 @@ export const makeTurn = (session: SessionParts, request: TurnRequest): TurnRun =
         prompt: next.prompt + instruction,
       }));
       phase = "waiting";
+      // Steering that the budget will not let through stays in the queue, and ends up undelivered.
+      if (journal.state().queue.length > 0) yield* channel.checkBudget;
       next = { prompt: yield* takeQueue, content: [] };
     } while (next.prompt !== "");
 

@@ -84,3 +84,12 @@ test.each(API_NAMES)("usage that came through the %s API before the connection b
   const { send } = await providerSession(api, { fetch: breaking, retry: { maxAttempts: 1 } });
   expect(endOf(await send())).toMatchObject({ status: "errored", usage: { inputTokens: 1000, outputTokens: 50 } });
 });
+
+test.each(["chat", "responses"] as const)(
+  "a %s reply that is cut inside a call is not taken to be free",
+  async (api) => {
+    const { server, send } = await providerSession(api);
+    server.script({ tool: { name: "echo", input: { n: 1 } }, cut: "tool", repeat: true });
+    expect(ofType(await send(), "usage")).toMatchObject(Array(3).fill({ costSource: "unpriced" }));
+  },
+);

@@ -12,6 +12,7 @@ test.each([
   ["gemini", { finish: "MALFORMED_RESPONSE" }],
   ["gemini", { finish: "MALFORMED_FUNCTION_CALL" }],
   ["gemini", { finish: "OTHER" }],
+  ["responses", { finish: "max_messages" }],
   ["anthropic", { stopReason: "something_new" }],
 ] as const)("a %s reply that ends %j runs no call, and fails after three paid attempts", async (api, ending) => {
   const { server, send } = await providerSession(api);

@@ -49,6 +49,18 @@ test.each([
     `<tool_call>${json}</tool_call> It says hello.`,
     { text: `<tool_call>${json}</tool_call> It says hello.`, calls: "unclear" },
   ],
+  [`Not \`<tool_call>\` but <tool_call>${json}</tool_call>`, { text: "Not `<tool_call>` but ", calls: one }],
+  ['{"type": "function", "name": "Read", "parameters": {"path": "a"}}', { calls: one }],
+  [
+    '<tool_call>{"name": "Read", "input": {"path": "</tool_call>"}}</tool_call>',
+    { calls: [["Read", { path: "</tool_call>" }]] },
+  ],
+  [
+    '<tool_call>{"name": "Read", "path": "a"}</tool_call>',
+    { calls: [["Read", expect.stringContaining('{"path":"a"}')]] },
+  ],
+  ["Llama writes <function=Read>", { text: "Llama writes <function=Read>", calls: "unclear" }],
+  plain(`I will not run this:\n\n> <tool_call>${json}</tool_call>`),
   plain("Qwen writes <think>this</think> first."),
   plain(`Like so:\n\`\`\`\n<tool_call>${json}</tool_call>`),
   plain("Use `<tool_call>` tags."),

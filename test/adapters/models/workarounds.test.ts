@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { plainSchema } from "../../../src/adapters/models/toolSchema.ts";
 import { nativeBackend } from "../../../src/wiring/native.ts";
 import { collect, endOf, noticesOf, ofType } from "../../support/events.ts";
 import { API_NAMES } from "../../support/models/providers.ts";
@@ -189,4 +190,22 @@ test("a web page in place of an API ends the turn at once", async () => {
     detail: "request_rejected",
     message: expect.stringContaining("web page"),
   });
+});
+
+test("a passing outage costs no image, whatever its words", async () => {
+  const { server, send, session } = await localSession();
+  server.script({ text: "Seen" }, { status: 503, error: { message: "The vision model is being provisioned" } });
+  await collect(session.send("Look", image));
+  expect(noticesOf(await send())).toEqual(["retrying"]);
+  expect(has(server.turns().at(-1)?.body, PIXEL)).toBe(true);
+});
+
+test("definitions that all refer to each other make a plain schema of bounded size", () => {
+  const names = Array.from({ length: 9 }, (_, n) => `d${n}`);
+  const object = {
+    type: "object",
+    properties: Object.fromEntries(names.map((name) => [name, { $ref: `#/$defs/${name}` }])),
+  };
+  const schema = { ...object, $defs: Object.fromEntries(names.map((name) => [name, { ...object }])) };
+  expect(JSON.stringify(plainSchema(schema)).length).toBeLessThan(100_000);
 });

@@ -58,3 +58,20 @@ test.each([{ stopReason: "refusal" as const }, { error: { reason: "moderated" as
     expect(requests[2]?.messages.map(textOf)).toEqual(["Go", "", expect.stringContaining("left out"), "Go on"]);
   },
 );
+
+test("steering that draws a refusal is taken back", async () => {
+  const steering = async () => (await session.steer("Forbidden"), { text: "One" });
+  const { send, session, requests } = await scriptedSession([steering, { stopReason: "refusal" }, "Fine"]);
+  await send();
+  await send("Next");
+  expect(requests[2]?.messages.map(textOf)).toEqual(["Go", "One", "Next"]);
+});
+
+test("a refusal straight after a summary leaves the summary", async () => {
+  const full = { text: "One", usage: { inputTokens: 7500, outputTokens: 1 } };
+  const { send, requests } = await scriptedSession([full, "SUMMARY", { stopReason: "refusal" }, "Fine"], {
+    contextWindow: 8000,
+  });
+  for (const prompt of ["First", "Forbidden", "Next"]) await send(prompt);
+  expect(requests[3]?.messages.map(textOf)).toEqual([expect.stringMatching(/SUMMARY\n<\/summary>Next$/)]);
+});

@@ -154,3 +154,11 @@ it.effect("an outage is waited out for about a minute, with a notice for each at
     expect(times.at(-1)).toBeLessThanOrEqual(60_000);
   }),
 );
+
+it.effect("a very short wait does not shorten the back-off", () =>
+  Effect.gen(function* () {
+    const turn = yield* start(ScriptedModel.layer([limited(20)]));
+    expect(yield* turn.until("notice")).toMatchObject({ message: expect.stringMatching(/in [345]\d\d ms/) });
+    yield* turn.session.cancel;
+  }),
+);

@@ -15,6 +15,7 @@ const mend = (schema: object, value: unknown) => mendCall(call("t", { value }), 
 test.each([
   [strings, '["a"]', ["a"]],
   [strings, "src/a.ts", ["src/a.ts"]],
+  [strings, '"a"', ["a"]],
   [{ $ref: "#/$defs/strings" }, '["a"]', ["a"]],
   [{ anyOf: [strings, { type: "null" }] }, '["a"]', ["a"]],
   [{ type: "integer" }, "12", 12],
@@ -28,6 +29,7 @@ test.each([
 
 test.each([
   [strings, "a, b"],
+  [strings, "null"],
   [strings, '["a"'],
   [{ type: "integer" }, "1.5"],
   [{ type: "integer" }, "12345678901234567890"],

@@ -44,7 +44,7 @@ export interface Reply {
   status?: number;
   headers?: Record<string, string>;
   error?: Record<string, unknown>;
-  /** Chat completions and Gemini: the finish reason, in the provider's own word. */
+  /** All but Anthropic: the finish reason, in the provider's own word. */
   finish?: string;
   /** Chat completions only: the fields of the last chunk, in place of the usual `usage`. */
   lastChunk?: object;

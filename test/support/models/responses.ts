@@ -89,7 +89,7 @@ export const responses: Api = {
       done({ ...item, [field]: json, status: "completed" });
     }
     const { input, output, cacheRead, reasoning } = answer.usage;
-    const reason = INCOMPLETE[answer.stopReason ?? ""];
+    const reason = answer.finish ?? INCOMPLETE[answer.stopReason ?? ""];
     send(reason ? "response.incomplete" : "response.completed", {
       response: {
         ...head,

@@ -15,5 +15,6 @@ export const openai: Dialect = {
   options: (_, { sessionId }) => ({ store: false, promptCacheKey: sessionId.slice(-64) }),
   meter: () => (chunk) => billOf(at(chunk, "response", "usage"), "input_tokens", "output_tokens"),
   miscounts: true,
+  isIncomplete: (chunk) => at(chunk, "type") === "response.incomplete",
   resultImages: true,
 };
