@@ -1,18 +1,18 @@
 export type { AgentSendOptions, AgentSession, SessionBackend } from "./entrypoints/promise/AgentSession.ts";
 export { type AgentSessionOptions, createAgentSession, resumeAgentSession } from "./entrypoints/promise/sessions.ts";
+export { type AgentLogger, getLogger, getSafeLogger, setAgentLogger } from "./entrypoints/promise/logger.ts";
+export { configureCredentials, getAgentRuntime, setAgentRuntime } from "./entrypoints/promise/slots.ts";
 export {
-  type AgentLogger,
-  configureCredentials,
-  getAgentRuntime,
-  getLogger,
-  getSafeLogger,
-  setAgentLogger,
-  setAgentRuntime,
-} from "./entrypoints/promise/slots.ts";
+  deleteAgentSession,
+  listAgentSessions,
+  readAgentSession,
+  type StoredSessionOptions,
+} from "./entrypoints/promise/transcripts.ts";
 export {
   createFileTranscriptStore,
   createMemoryTranscriptStore,
   type PromiseLease,
+  type PromiseSummaries,
   type PromiseTranscriptStore,
   type StoreInput,
 } from "./entrypoints/promise/stores.ts";

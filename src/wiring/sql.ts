@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import type * as Scope from "effect/Scope";
+import type { Store } from "../adapters/stores/onDemand.ts";
 import type { Database } from "../adapters/stores/sql/Database.ts";
 import { decodeStoreOptions, type SqlStoreOptions } from "../adapters/stores/sql/options.ts";
 import * as Postgres from "../adapters/stores/sql/postgres.ts";
@@ -12,7 +13,7 @@ import { type StoreError, TranscriptStore } from "../ports/TranscriptStore.ts";
 
 /** A store whose arguments have been checked. */
 export interface Recipe {
-  readonly open: Effect.Effect<TranscriptStore["Service"], TranscriptStoreError, Scope.Scope>;
+  readonly open: Effect.Effect<Store, TranscriptStoreError, Scope.Scope>;
   readonly paths?: ReadonlyArray<string>;
 }
 

@@ -1,12 +1,14 @@
-import { access, type FileHandle, link, mkdir, open, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { createReadStream } from "node:fs";
+import { access, link, mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Schema from "effect/Schema";
-import type { InvalidOptionsError, TranscriptStoreError } from "../../domain/errors.ts";
+import type { InvalidOptionsError } from "../../domain/errors.ts";
 import {
   decodeSessionId,
   leaseLost,
+  PAST_THE_END,
   sessionExists,
   SessionId,
   sessionNotFound,
@@ -14,10 +16,12 @@ import {
 import { decodeOptions } from "../../domain/validation.ts";
 import { TranscriptStore } from "../../ports/TranscriptStore.ts";
 import * as FileLease from "./fileLease.ts";
-import { io, onCode } from "./io.ts";
+import { makeSummaries, toSummarizedLines } from "./fileSummaries.ts";
+import { io, onCode, withFile } from "./io.ts";
 import { parseTranscript, toLines, writePosition } from "./jsonLines.ts";
 
 const EXTENSION = ".jsonl";
+const HEAD_BYTES = 4096;
 
 /** What a holder knows of the end of its file. */
 interface End {
@@ -28,16 +32,15 @@ interface End {
   readonly ragged: boolean;
 }
 
-const withFile = <A, E>(
-  path: string,
-  flags: string,
-  use: (file: FileHandle) => Effect.Effect<A, E>,
-): Effect.Effect<A, E | TranscriptStoreError> =>
-  Effect.acquireUseRelease(
-    io(() => open(path, flags)),
-    use,
-    (file) => Effect.ignore(io(() => file.close())),
-  );
+/** The start of a file, as far as the line end after its first value. */
+const readHead = async (path: string): Promise<Buffer> => {
+  const chunks: Array<Buffer> = [];
+  for await (const chunk of createReadStream(path, { highWaterMark: HEAD_BYTES }) as AsyncIterable<Buffer>) {
+    chunks.push(chunk);
+    if (chunk.includes("}\n") || chunk.includes("}\r\n")) break;
+  }
+  return Buffer.concat(chunks);
+};
 
 /** A store with one JSON Lines file a session in `directory`, which is made on first use. */
 export const make = (directory: string): TranscriptStore["Service"] => {
@@ -68,7 +71,7 @@ export const make = (directory: string): TranscriptStore["Service"] => {
   const append: TranscriptStore["Service"]["append"] = Effect.fnUntraced(function* (
     { sessionId, token },
     records,
-    { sync },
+    { sync, summary },
   ) {
     if (!ends.has(token)) return yield* leaseLost(sessionId);
     yield* io(() => access(join(leasesOf(sessionId), token))).pipe(onCode("ENOENT", () => leaseLost(sessionId)));
@@ -81,7 +84,7 @@ export const make = (directory: string): TranscriptStore["Service"] => {
         const end = ends.get(token) ?? { ...writePosition(yield* io(() => file.readFile())), ragged: true };
         // Another size means that someone else has written, whatever the lease file says.
         if (!end.ragged && (yield* io(() => file.stat())).size !== end.offset) return yield* leaseLost(sessionId);
-        const bytes = Buffer.from(end.prefix + toLines(records));
+        const bytes = Buffer.from(end.prefix + toSummarizedLines(records, end.offset + end.prefix.length, summary));
         const cutBack = io(() => file.truncate(end.offset));
         ends.set(token, { ...end, ragged: true });
 
@@ -96,6 +99,17 @@ export const make = (directory: string): TranscriptStore["Service"] => {
       }),
     );
   }, Effect.uninterruptible);
+
+  const list = io(() => readdir(root)).pipe(
+    onCode("ENOENT", () => Effect.succeed([])),
+    Effect.map((names) =>
+      names
+        .filter((name) => name.endsWith(EXTENSION))
+        .map((name) => name.slice(0, -EXTENSION.length))
+        .filter(Schema.is(SessionId)),
+    ),
+  );
+  const { forget, ...summaries } = makeSummaries(root, fileOf, list);
 
   return {
     paths: [root],
@@ -115,25 +129,19 @@ export const make = (directory: string): TranscriptStore["Service"] => {
     lease,
     append,
     read: Effect.fnUntraced(function* (sessionId, options) {
-      const bytes = yield* onFile(sessionId, (path) => readFile(path)).pipe(
+      const from = options?.from ?? 1;
+      const bytes = yield* onFile(sessionId, (path) => (from >= PAST_THE_END ? readHead(path) : readFile(path))).pipe(
         // A new session's id is looked up before its agent starts, and a sandbox can hide only a directory that exists.
         Effect.tapErrorTag("AGENT_SESSION_NOT_FOUND", () => Effect.ignore(makeRoot)),
       );
-      const from = options?.from ?? 1;
       // No record can have so high a number, so only the header is wanted, and damage below it does not matter.
       const { header, records } = yield* parseTranscript(sessionId, bytes, from > bytes.length ? 1 : Infinity);
       return { header, records: records.slice(from - 1) };
     }),
-    list: io(() => readdir(root)).pipe(
-      onCode("ENOENT", () => Effect.succeed([])),
-      Effect.map((names) =>
-        names
-          .filter((name) => name.endsWith(EXTENSION))
-          .map((name) => name.slice(0, -EXTENSION.length))
-          .filter(Schema.is(SessionId)),
-      ),
-    ),
-    delete: (sessionId) => Effect.scoped(Effect.andThen(lease(sessionId), onFile(sessionId, rm))),
+    list,
+    delete: (sessionId) =>
+      Effect.scoped(Effect.all([lease(sessionId), onFile(sessionId, rm), forget(sessionId)], { discard: true })),
+    summaries,
   };
 };
 

@@ -1,5 +1,8 @@
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
+import { select } from "../../domain/session/listing.ts";
+import { initialState } from "../../domain/session/state.ts";
+import { type SessionSummary, summaryOf } from "../../domain/session/summary.ts";
 import {
   decodeSessionId,
   leaseLost,
@@ -14,6 +17,7 @@ import { TranscriptStore } from "../../ports/TranscriptStore.ts";
 interface Document {
   readonly header: TranscriptHeader;
   readonly records: Array<TranscriptRecord>;
+  summary: SessionSummary | undefined;
   holder: string | undefined;
 }
 
@@ -35,17 +39,23 @@ export const make = (): TranscriptStore["Service"] => {
   return {
     create: Effect.fnUntraced(function* (header) {
       if (documents.has(yield* decodeSessionId(header.sessionId))) return yield* sessionExists(header.sessionId);
-      documents.set(header.sessionId, { header, records: [], holder: undefined });
+      documents.set(header.sessionId, {
+        header,
+        records: [],
+        summary: summaryOf(initialState(header)),
+        holder: undefined,
+      });
     }),
     lease: (sessionId) =>
       Effect.acquireRelease(take(sessionId), ({ document }) => Effect.sync(() => (document.holder = undefined))).pipe(
         Effect.map(({ token }) => ({ sessionId, token })),
       ),
-    append: ({ sessionId, token }, records) =>
+    append: ({ sessionId, token }, records, options) =>
       Effect.suspend(() => {
         const document = documents.get(sessionId);
         if (document?.holder !== token) return leaseLost(sessionId);
         for (const record of records) document.records.push(record);
+        if (records.length > 0) document.summary = options.summary;
         return Effect.void;
       }),
     read: (sessionId, options) =>
@@ -54,6 +64,29 @@ export const make = (): TranscriptStore["Service"] => {
       ),
     list: Effect.sync(() => [...documents.keys()]),
     delete: (sessionId) => Effect.map(take(sessionId), () => void documents.delete(sessionId)),
+    summaries: {
+      read: (sessionId) => Effect.sync(() => structuredClone(documents.get(sessionId)?.summary)),
+      list: (query) =>
+        Effect.sync(() => {
+          const all = [...documents.values()];
+          return {
+            found: structuredClone(
+              select(
+                all.flatMap(({ summary }) => summary ?? []),
+                query,
+              ),
+            ),
+            missing: all.flatMap(({ header, summary }) => (summary ? [] : header.sessionId)),
+          };
+        }),
+      save: (summary, last) =>
+        Effect.sync(() => {
+          const document = documents.get(summary.sessionId);
+          if (document && JSON.stringify(document.records.at(-1)) === JSON.stringify(last)) {
+            document.summary = structuredClone(summary);
+          }
+        }),
+    },
   };
 };
 

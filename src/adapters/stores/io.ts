@@ -1,3 +1,4 @@
+import { type FileHandle, open } from "node:fs/promises";
 import * as Effect from "effect/Effect";
 import * as Predicate from "effect/Predicate";
 import { messageOf, TranscriptStoreError } from "../../domain/errors.ts";
@@ -13,6 +14,18 @@ export const io = <A>(operation: () => Promise<A>): Effect.Effect<A, TranscriptS
         cause,
       }),
   });
+
+/** Opens a file for as long as `use` runs. */
+export const withFile = <A, E>(
+  path: string,
+  flags: string,
+  use: (file: FileHandle) => Effect.Effect<A, E>,
+): Effect.Effect<A, E | TranscriptStoreError> =>
+  Effect.acquireUseRelease(
+    io(() => open(path, flags)),
+    use,
+    (file) => Effect.ignore(io(() => file.close())),
+  );
 
 /** Handles the failures of `io` that have one system code. */
 export const onCode =

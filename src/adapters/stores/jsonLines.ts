@@ -1,7 +1,13 @@
 import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import type { SchemaUnsupportedError, TranscriptCorruptError } from "../../domain/errors.ts";
-import { corrupt, decodeHeader, decodeRecords, type Transcript } from "../../domain/session/transcript.ts";
+import {
+  corrupt,
+  decodeHeader,
+  decodeRecords,
+  type Transcript,
+  type TranscriptRecord,
+} from "../../domain/session/transcript.ts";
 
 const NEWLINE = 0x0a;
 const decoder = new TextDecoder("utf-8", { fatal: true });
@@ -11,6 +17,8 @@ const parseLine = Option.liftThrowable((bytes: Uint8Array): ReadonlyArray<unknow
   const text = decoder.decode(bytes);
   return text.trim() === "" ? [] : [JSON.parse(text)];
 });
+
+const withoutSummary = ({ seq, kind, data }: TranscriptRecord): TranscriptRecord => ({ seq, kind, data });
 
 /** Values as JSON Lines. */
 export const toLines = (values: ReadonlyArray<unknown>): string =>
@@ -43,5 +51,7 @@ export const parseTranscript = Effect.fnUntraced(function* (
   // The header is judged first: a newer version need not be JSON Lines after it.
   const header = yield* decodeHeader(sessionId, values[0]);
   if (damagedLine !== undefined) return yield* corrupt(sessionId, `line ${damagedLine} is not JSON in UTF-8`);
-  return { header, records: yield* decodeRecords(sessionId, values.slice(1)) };
+  const records = yield* decodeRecords(sessionId, values.slice(1));
+  // A line may also carry a summary, which is no part of its record.
+  return { header, records: records.map((record) => ("summaryAt" in record ? withoutSummary(record) : record)) };
 });

@@ -3,9 +3,10 @@ import * as Effect from "effect/Effect";
 import * as RcRef from "effect/RcRef";
 import type * as Scope from "effect/Scope";
 import type { TranscriptStoreError } from "../../domain/errors.ts";
-import type { TranscriptStore } from "../../ports/TranscriptStore.ts";
+import type { StoredSummaries, TranscriptStore } from "../../ports/TranscriptStore.ts";
 
-type Store = TranscriptStore["Service"];
+/** A store that has summaries. */
+export type Store = TranscriptStore["Service"] & { readonly summaries: StoredSummaries };
 
 /**
  * A store that is opened on first use, and closed once it has had no lease and no call for `idleTimeToLive`.
@@ -26,5 +27,10 @@ export const onDemand = (
       read: (sessionId, options) => use((store) => store.read(sessionId, options)),
       list: use((store) => store.list),
       delete: (sessionId) => use((store) => store.delete(sessionId)),
+      summaries: {
+        read: (sessionId) => use(({ summaries }) => summaries.read(sessionId)),
+        list: (query) => use(({ summaries }) => summaries.list(query)),
+        save: (summary, last) => use(({ summaries }) => summaries.save(summary, last)),
+      },
     };
   });

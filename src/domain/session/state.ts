@@ -1,4 +1,5 @@
 import * as HashMap from "effect/HashMap";
+import * as Predicate from "effect/Predicate";
 import type { StoredEvent } from "./cursor.ts";
 import type { EventBody, TurnStatus } from "./events.ts";
 import type { LogEntry, StateRecord } from "./log.ts";
@@ -28,7 +29,7 @@ export interface OpenTurn {
 }
 
 /** All that a log says about its session now. It is the same whether it was kept up live or read from a store. */
-export interface SessionState {
+export interface SessionState extends Pick<TranscriptHeader, "tenancy" | "parent"> {
   readonly sessionId: string;
   readonly createdAt: string;
   /** The time of its latest event. */
@@ -49,7 +50,13 @@ export interface SessionState {
 }
 
 /** The state of a session with an empty log. */
-export const initialState = ({ sessionId, createdAt, backend }: TranscriptHeader): SessionState => ({
+export const initialState = ({
+  sessionId,
+  createdAt,
+  backend,
+  tenancy,
+  parent,
+}: Omit<TranscriptHeader, "format" | "version">): SessionState => ({
   sessionId,
   createdAt,
   updatedAt: createdAt,
@@ -62,6 +69,8 @@ export const initialState = ({ sessionId, createdAt, backend }: TranscriptHeader
   queue: [],
   spent: undefined,
   handedOffAt: undefined,
+  ...(tenancy && { tenancy }),
+  ...(parent && { parent }),
 });
 
 const reduceTurn = (turn: OpenTurn, event: EventBody, seq: number): OpenTurn => {
@@ -131,7 +140,9 @@ const reduceRecord = (state: SessionState, record: StateRecord): SessionState =>
 export const reduce = (state: SessionState, { seq, kind, data }: LogEntry): SessionState => {
   if (kind === "state") return reduceRecord(state, data);
   const turn = state.turn?.turnId === data.turnId ? reduceTurn(state.turn, data, seq) : state.turn;
-  return { ...state, updatedAt: data.at, turn, ...changeBy(state, data, seq) };
+  // An event of a type that this release does not know has not been checked, and may have no time.
+  const updatedAt = Predicate.isString(data.at) ? data.at : state.updatedAt;
+  return { ...state, updatedAt, turn, ...changeBy(state, data, seq) };
 };
 
 /** The state that a whole log leaves its session in. */

@@ -33,6 +33,10 @@ export type Tenancy = typeof Tenancy.Type;
 export const Parent = Schema.Struct({ sessionId: SessionId, kind: Schema.String, turnId: Schema.String });
 export type Parent = typeof Parent.Type;
 
+/** Whether a session is deleted with its parent. A fork lives on, and so does a kind that this release does not know. */
+export const goesWithParent = (parent: Parent | undefined): boolean =>
+  parent?.kind === "delegate" || parent?.kind === "subagent";
+
 /** The first entry of a transcript. `backend` is the one that the session started on. */
 export const TranscriptHeader = Schema.Struct({
   format: Schema.Literal("turnwise"),
@@ -48,6 +52,9 @@ export type TranscriptHeader = typeof TranscriptHeader.Type;
 /** One entry of the log. `seq` counts from 1 with no gaps. `kind` is `event` or `state`; others are kept and skipped. */
 export const TranscriptRecord = Schema.Struct({ seq: Schema.Int, kind: Schema.String, data: Schema.Unknown });
 export type TranscriptRecord = typeof TranscriptRecord.Type;
+
+/** A record number that no log reaches, and that fits any store's integers. A read from it wants only the header. */
+export const PAST_THE_END = 2 ** 31 - 1;
 
 /** A session's document. */
 export interface Transcript {

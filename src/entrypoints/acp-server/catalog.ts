@@ -1,6 +1,5 @@
 import type * as Acp from "@agentclientprotocol/sdk";
 import * as Effect from "effect/Effect";
-import * as Order from "effect/Order";
 import { InvalidOptionsError } from "../../domain/errors.ts";
 import { isAbsolutePath, isWithinRoots } from "../../domain/permissions/paths.ts";
 import { sessionNotFound } from "../../domain/session/transcript.ts";
@@ -45,14 +44,9 @@ export const makeCatalog = Effect.fnUntraced(function* (kind: string, givenRoot:
       if (cursor) return yield* invalid("This agent gave out no such cursor: its list is one page.");
       // The directory may be gone, and its sessions are still there.
       const wanted = cwd && (yield* Effect.orElseSucceed(real(yield* absolute(cwd)), () => cwd));
-      const found = yield* Effect.forEach(yield* transcripts.list, (sessionId) =>
-        transcripts.describe(sessionId).pipe(
-          Effect.map(infoOf),
-          Effect.catch(({ message }) => Effect.as(Effect.logWarning(message), [])),
-        ),
-      );
-      const sessions = found.flat().filter((info) => !wanted || info.cwd === wanted);
-      return { sessions: sessions.sort((a, b) => Order.String(b.updatedAt, a.updatedAt)) };
+      const { sessions, unreadable } = yield* transcripts.page();
+      for (const { error } of unreadable) yield* Effect.logWarning(error.message);
+      return { sessions: sessions.flatMap(infoOf).filter((info) => !wanted || info.cwd === wanted) };
     }),
   };
 });

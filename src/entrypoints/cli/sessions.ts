@@ -27,18 +27,9 @@ const rowOf = (session: SessionSummary): ReadonlyArray<string> => [
 
 /** `turnwise sessions list`. A damaged session is named, and does not hide the others. */
 export const list = Effect.fnUntraced(function* ({ json }: FlagsOf<"list">) {
-  const transcripts = yield* Transcripts;
-  const sessions: Array<SessionSummary> = [];
-  let damaged = false;
-  for (const id of yield* transcripts.list) {
-    const described = yield* Effect.result(transcripts.describe(id));
-    if (described._tag === "Success") sessions.push(described.success);
-    else if (described.failure.code !== "AGENT_SESSION_NOT_FOUND") {
-      damaged = true;
-      screen.note(errorLine(described.failure));
-    }
-  }
-  sessions.sort((a, b) => b.updatedAt.localeCompare(a.updatedAt));
+  const { sessions, unreadable } = yield* (yield* Transcripts).page();
+  const damaged = unreadable.length > 0;
+  for (const { error } of unreadable) screen.note(errorLine(error));
 
   if (json) for (const session of sessions) screen.json(session);
   else if (sessions.length > 0) for (const row of table([HEADINGS, ...sessions.map(rowOf)])) screen.print([row]);

@@ -5,6 +5,7 @@ import { onDemand } from "../../adapters/stores/onDemand.ts";
 import type { SqlStoreOptions } from "../../adapters/stores/sql/options.ts";
 import type { InvalidOptionsError } from "../../domain/errors.ts";
 import { postgres, type Recipe, sqlite } from "../../wiring/sql.ts";
+import { logged } from "./logger.ts";
 import { type PromiseTranscriptStore, toPromises } from "./stores.ts";
 
 /** A store in a database. One serves any number of sessions. */
@@ -18,8 +19,8 @@ const toPromiseStore = (
   idle: Duration.Input,
 ): SqlTranscriptStore => {
   const { open, paths } = Effect.runSync(recipe);
-  const store = Effect.runSync(Scope.provide(onDemand(open, idle), Scope.makeUnsafe()));
-  const close = (): Promise<void> => Effect.runPromise(store.disconnect);
+  const store = Effect.runSync(logged(Scope.provide(onDemand(open, idle), Scope.makeUnsafe())));
+  const close = (): Promise<void> => Effect.runPromise(logged(store.disconnect));
   return { ...toPromises({ ...store, paths }), close, [Symbol.asyncDispose]: close };
 };
 

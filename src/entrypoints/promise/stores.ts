@@ -5,14 +5,24 @@ import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import * as Scope from "effect/Scope";
 import { messageOf, TranscriptStoreError, TurnwiseError } from "../../domain/errors.ts";
+import type { SummaryQuery } from "../../domain/session/listing.ts";
+import type { SessionSummary } from "../../domain/session/summary.ts";
 import type { Transcript, TranscriptHeader, TranscriptRecord } from "../../domain/session/transcript.ts";
-import { type Lease, TranscriptStore } from "../../ports/TranscriptStore.ts";
+import { type AppendOptions, type FoundSummaries, type Lease, TranscriptStore } from "../../ports/TranscriptStore.ts";
 import * as FileStore from "../../adapters/stores/FileStore.ts";
 import * as MemoryStore from "../../adapters/stores/MemoryStore.ts";
+import { logging } from "./logger.ts";
 
 /** A lease that its holder gives back. */
 export interface PromiseLease extends Lease {
   release(): Promise<void>;
+}
+
+/** `StoredSummaries`, with Promises. */
+export interface PromiseSummaries {
+  read(sessionId: string): Promise<SessionSummary | undefined>;
+  list(query: SummaryQuery): Promise<FoundSummaries>;
+  save(summary: SessionSummary, last: TranscriptRecord): Promise<void>;
 }
 
 /**
@@ -22,10 +32,12 @@ export interface PromiseLease extends Lease {
 export interface PromiseTranscriptStore {
   create(header: TranscriptHeader): Promise<void>;
   lease(sessionId: string): Promise<PromiseLease>;
-  append(lease: Lease, records: ReadonlyArray<TranscriptRecord>, options: { readonly sync: boolean }): Promise<void>;
+  append(lease: Lease, records: ReadonlyArray<TranscriptRecord>, options: AppendOptions): Promise<void>;
   read(sessionId: string, options?: { readonly from?: number | undefined }): Promise<Transcript>;
   list(): Promise<ReadonlyArray<string>>;
   delete(sessionId: string): Promise<void>;
+  /** Without them, a listing reads every log. */
+  readonly summaries?: PromiseSummaries | undefined;
   /** Where the store keeps transcripts on this machine. Agents cannot see these paths. */
   readonly paths?: ReadonlyArray<string> | undefined;
 }
@@ -42,23 +54,31 @@ export const StoreInput = Schema.declare(
   { expected: `a store such as createFileTranscriptStore(dir), with ${METHODS.join(", ")}` },
 );
 
+const run = Effect.runPromiseWith(logging);
+
 /** A store's operations as Promises. */
-export const toPromises = (store: TranscriptStore["Service"]): PromiseTranscriptStore => ({
-  paths: store.paths,
-  create: (header) => Effect.runPromise(store.create(header)),
-  lease: async (sessionId) => {
-    const scope = Scope.makeUnsafe();
-    const release = Scope.close(scope, Exit.void);
-    const lease = await Effect.runPromise(
-      Scope.provide(store.lease(sessionId), scope).pipe(Effect.onError(() => release)),
-    );
-    return { ...lease, release: () => Effect.runPromise(release) };
-  },
-  append: (lease, records, options) => Effect.runPromise(store.append(lease, records, options)),
-  read: (sessionId, options) => Effect.runPromise(store.read(sessionId, options)),
-  list: () => Effect.runPromise(store.list),
-  delete: (sessionId) => Effect.runPromise(store.delete(sessionId)),
-});
+export const toPromises = (store: TranscriptStore["Service"]): PromiseTranscriptStore => {
+  const { summaries } = store;
+  return {
+    paths: store.paths,
+    create: (header) => run(store.create(header)),
+    lease: async (sessionId) => {
+      const scope = Scope.makeUnsafe();
+      const release = Scope.close(scope, Exit.void);
+      const lease = await run(Scope.provide(store.lease(sessionId), scope).pipe(Effect.onError(() => release)));
+      return { ...lease, release: () => run(release) };
+    },
+    append: (lease, records, options) => run(store.append(lease, records, options)),
+    read: (sessionId, options) => run(store.read(sessionId, options)),
+    list: () => run(store.list),
+    delete: (sessionId) => run(store.delete(sessionId)),
+    summaries: summaries && {
+      read: (sessionId) => run(summaries.read(sessionId)),
+      list: (query) => run(summaries.list(query)),
+      save: (summary, last) => run(summaries.save(summary, last)),
+    },
+  };
+};
 
 // The compiler cannot see which errors a Promise rejects with, so the port's own types are taken on trust.
 const attempt = <A, E>(operation: () => Promise<A>): Effect.Effect<A, E> =>
@@ -70,23 +90,31 @@ const attempt = <A, E>(operation: () => Promise<A>): Effect.Effect<A, E> =>
         : new TranscriptStoreError({ message: `The transcript store failed: ${messageOf(cause)}`, cause })) as E,
   });
 
-const fromPromises = (store: PromiseTranscriptStore): TranscriptStore["Service"] => ({
-  paths: store.paths,
-  create: (header) => attempt(() => store.create(header)),
-  lease: (sessionId) =>
-    Effect.acquireRelease(
-      attempt<PromiseLease, TranscriptStoreError>(() => store.lease(sessionId)),
-      (lease) =>
-        Effect.ignore(
-          attempt(() => lease.release()),
-          { log: "Warn" },
-        ),
-    ),
-  append: (lease, records, options) => attempt(() => store.append(lease, records, options)),
-  read: (sessionId, options) => attempt(() => store.read(sessionId, options)),
-  list: attempt(() => store.list()),
-  delete: (sessionId) => attempt(() => store.delete(sessionId)),
-});
+const fromPromises = (store: PromiseTranscriptStore): TranscriptStore["Service"] => {
+  const { summaries } = store;
+  return {
+    paths: store.paths,
+    create: (header) => attempt(() => store.create(header)),
+    lease: (sessionId) =>
+      Effect.acquireRelease(
+        attempt<PromiseLease, TranscriptStoreError>(() => store.lease(sessionId)),
+        (lease) =>
+          Effect.ignore(
+            attempt(() => lease.release()),
+            { log: "Warn" },
+          ),
+      ),
+    append: (lease, records, options) => attempt(() => store.append(lease, records, options)),
+    read: (sessionId, options) => attempt(() => store.read(sessionId, options)),
+    list: attempt(() => store.list()),
+    delete: (sessionId) => attempt(() => store.delete(sessionId)),
+    summaries: summaries && {
+      read: (sessionId) => attempt(() => summaries.read(sessionId)),
+      list: (query) => attempt(() => summaries.list(query)),
+      save: (summary, last) => attempt(() => summaries.save(summary, last)),
+    },
+  };
+};
 
 /** The layer of a store in either style. */
 export const storeLayer = (store: StoreInput): Layer.Layer<TranscriptStore, unknown> =>

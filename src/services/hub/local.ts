@@ -1,7 +1,5 @@
-import * as Cache from "effect/Cache";
 import * as Duration from "effect/Duration";
 import * as Effect from "effect/Effect";
-import * as Exit from "effect/Exit";
 import type * as Latch from "effect/Latch";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
@@ -13,6 +11,7 @@ import type { SessionEvent } from "../../domain/session/events.ts";
 import { SessionOptions } from "../../domain/session/options.ts";
 import { narrowTo } from "../../domain/permissions/permissions.ts";
 import { narrowest, type Profile } from "../../domain/permissions/profile.ts";
+import type { SessionSummary } from "../../domain/session/summary.ts";
 import type { Awaitable } from "../../domain/session/tools.ts";
 import { sessionExists, sessionNotFound } from "../../domain/session/transcript.ts";
 import { decodeOptions, Milliseconds } from "../../domain/validation.ts";
@@ -69,6 +68,12 @@ const FATAL = new Set(["TRANSCRIPT_LEASE_LOST", "AGENT_SESSION_CLOSED"]);
 const isUnstorable = (event: SessionEvent): boolean =>
   event.type === "turn_end" && event.error?.code === "TRANSCRIPT_LEASE_LOST";
 
+const infoOf = (summary: SessionSummary, profile: Profile): SessionInfo => ({
+  ...Struct.omit(summary, ["workdir", "unfinishedTurnId", "tenancy", "parent"]),
+  profile,
+  running: summary.unfinishedTurnId !== undefined,
+});
+
 /** Makes a hub on the provided sessions. Closing the scope cancels their turns and closes them. */
 export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
   const { idleTimeoutMs = 300_000, maxOpenSessions = 1000 } = yield* decodeHubOptions(options);
@@ -84,12 +89,6 @@ export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
     const stored = Effect.catchTag(transcripts.tenancy(sessionId), "AGENT_SESSION_NOT_FOUND", () => Effect.undefined);
     const tenancy = pool.seatOf(sessionId)?.tenancy ?? (yield* stored);
     return tenancy?.owner === owner ? tenancy.profile : yield* sessionNotFound(sessionId);
-  });
-
-  // It spares a listing the headers of other owners. It admits nobody, since another process can reuse an id.
-  const seen = yield* Cache.makeWith(transcripts.tenancy, {
-    capacity: 100_000,
-    timeToLive: (exit) => (Exit.isSuccess(exit) ? Duration.hours(1) : Duration.zero),
   });
 
   // What the embedder's function does wrong is no fault of the request, so it is a defect.
@@ -128,13 +127,6 @@ export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
       Effect.andThen(peek(ref.sessionId)),
       Effect.flatMap((open) => (open ? use(open.session) : Effect.succeed(otherwise))),
     );
-
-  const infoOf = (sessionId: string, profile: Profile): Effect.Effect<SessionInfo, TurnwiseError> =>
-    Effect.map(transcripts.describe(sessionId), (summary) => ({
-      ...Struct.omit(summary, ["workdir", "unfinishedTurnId"]),
-      profile,
-      running: summary.unfinishedTurnId !== undefined,
-    }));
 
   const release: LocalHub["release"] = (sessionId) =>
     Effect.suspend(() => pool.seatOf(sessionId)?.close ?? Effect.void);
@@ -199,20 +191,12 @@ export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
     }),
 
     list: Effect.fnUntraced(function* (owner) {
-      const own = (sessionId: string) =>
-        Effect.gen(function* () {
-          if ((yield* Cache.get(seen, sessionId))?.owner !== owner) return undefined;
-          return yield* infoOf(sessionId, yield* admit({ owner, sessionId }));
-        }).pipe(
-          // One unreadable transcript must not hide the others.
-          Effect.catch((error) => {
-            if (error.code === "TRANSCRIPT_STORE_FAILED") return Effect.fail(error);
-            if (error.code === "AGENT_SESSION_NOT_FOUND") return Effect.undefined;
-            return Effect.as(Effect.logWarning(error.message), undefined);
-          }),
-        );
-      const found = yield* Effect.forEach(yield* transcripts.list, own, { concurrency: 8 });
-      return found.filter(Predicate.isNotUndefined).sort((a, b) => b.updatedAt.localeCompare(a.updatedAt));
+      const { sessions, unreadable } = yield* transcripts.page({ owner });
+      // One damaged transcript must not hide the others, but a store that fails must not pass for an empty one.
+      for (const { error } of unreadable) {
+        yield* error.code === "TRANSCRIPT_STORE_FAILED" ? error : Effect.logWarning(error.message);
+      }
+      return sessions.flatMap((summary) => (summary.tenancy ? infoOf(summary, summary.tenancy.profile) : []));
     }),
 
     get: Effect.fnUntraced(function* (ref) {
@@ -221,7 +205,7 @@ export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
       const open = yield* peek(ref.sessionId);
       // A turn that was only just started is not in the log yet.
       const started = open?.seat.turnId !== undefined && open.seat.turnId !== open.session.lastTurn?.turnId;
-      const info = yield* infoOf(ref.sessionId, profile);
+      const info = infoOf(yield* transcripts.describe(ref.sessionId), profile);
       return { ...info, running: started || info.running, pending: open ? yield* open.session.pending : [] };
     }),
 
@@ -229,7 +213,6 @@ export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
       yield* admit(ref);
       yield* release(ref.sessionId);
       yield* transcripts.delete(ref.sessionId);
-      yield* Cache.invalidate(seen, ref.sessionId);
       pool.notify(ref.sessionId);
     }, Effect.uninterruptible),
 

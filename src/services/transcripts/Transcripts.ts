@@ -7,36 +7,43 @@ import * as Stream from "effect/Stream";
 import { foreignCursor, fromCursor, type Position, unseen } from "../../domain/session/cursor.ts";
 import { type SessionBusyError, type SessionExistsError, type SessionNotFoundError } from "../../domain/errors.ts";
 import type { SessionEvent } from "../../domain/session/events.ts";
-import { entriesOf, type LogEntry } from "../../domain/session/log.ts";
+import type { ListOptions } from "../../domain/session/listing.ts";
+import type { LogEntry } from "../../domain/session/log.ts";
 import { stateOf } from "../../domain/session/state.ts";
 import { type SessionSummary, summaryOf } from "../../domain/session/summary.ts";
-import {
-  decodeHeader,
-  decodeRecords,
-  decodeSessionId,
-  type Parent,
-  sessionExists,
-  type Tenancy,
-  TRANSCRIPT_VERSION,
-} from "../../domain/session/transcript.ts";
+import { type Parent, sessionExists, type Tenancy, TRANSCRIPT_VERSION } from "../../domain/session/transcript.ts";
 import { type ReadError, type StoreError, TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { inTime, leaseInTime } from "./deadlines.ts";
 import type { Journal, JournalOptions } from "./journal.ts";
+import { loadHeader, loadLog } from "./load.ts";
+import { remove } from "./remove.ts";
+import { describe, page, type SessionPage } from "./summaries.ts";
 
 /** A leased log: where it leaves the session, and how to write on. */
 export interface OpenLog extends Pick<JournalOptions, "state" | "length" | "store"> {
   readonly entries: ReadonlyArray<LogEntry>;
 }
 
+/** A stored session as it was at one moment. */
+export interface StoredSession {
+  readonly summary: SessionSummary;
+  /** With runs of text merged. */
+  readonly events: ReadonlyArray<SessionEvent>;
+}
+
 interface TranscriptsShape {
   /** The id of every stored session, sorted. */
   readonly list: Effect.Effect<ReadonlyArray<string>, StoreError>;
+  /** The summaries of stored sessions, the last updated first. */
+  readonly page: (options?: ListOptions) => Effect.Effect<SessionPage, StoreError>;
   readonly describe: (sessionId: string) => Effect.Effect<SessionSummary, ReadError>;
+  readonly read: (sessionId: string) => Effect.Effect<StoredSession, ReadError>;
   /** The stored events that follow `after`, with runs of text merged. */
   readonly events: (
     sessionId: string,
     options?: { readonly after?: string | undefined },
   ) => Stream.Stream<SessionEvent, ReadError>;
+  /** Deletes a session with its delegates and subagents. If any of them is open, nothing is deleted. */
   readonly delete: (sessionId: string) => Effect.Effect<void, StoreError | SessionNotFoundError | SessionBusyError>;
   /** @internal */
   readonly paths: ReadonlyArray<string>;
@@ -74,26 +81,22 @@ export class Transcripts extends Context.Service<Transcripts, TranscriptsShape>(
   );
 }
 
-/** A record number that no log reaches, and that fits any store's integers. */
-const PAST_THE_END = 2 ** 31 - 1;
-
 const eventsAfter = (entries: ReadonlyArray<LogEntry>, after: Position): ReadonlyArray<SessionEvent> =>
   entries.flatMap(({ seq, kind, data }) => (kind === "event" ? unseen(data, seq, after) : []));
 
 const make = Effect.gen(function* () {
   const store = yield* TranscriptStore;
-
-  // A store may be the embedder's own, so what it returns is checked here too.
-  const load = Effect.fnUntraced(function* (sessionId: string, from = 1) {
-    const stored = yield* inTime(store.read(yield* decodeSessionId(sessionId), { from }));
-    const header = yield* decodeHeader(sessionId, stored.header);
-    const records = yield* decodeRecords(sessionId, stored.records, from);
-    return { header, length: from - 1 + records.length, entries: yield* entriesOf(sessionId, records) };
-  });
+  const load = (sessionId: string, from?: number) => loadLog(store, sessionId, from);
 
   return Transcripts.of({
     list: Effect.map(inTime(store.list), (ids) => ids.toSorted()),
-    describe: (sessionId) => Effect.map(load(sessionId), ({ header, entries }) => summaryOf(stateOf(header, entries))),
+    page: (options) => page(store, options),
+    describe: (sessionId) => describe(store, sessionId),
+    read: (sessionId) =>
+      Effect.map(load(sessionId), ({ header, entries }) => ({
+        summary: summaryOf(stateOf(header, entries)),
+        events: eventsAfter(entries, { seq: 0 }),
+      })),
     events: (sessionId, options) =>
       Stream.fromArrayEffect(
         Effect.gen(function* () {
@@ -101,7 +104,7 @@ const make = Effect.gen(function* () {
           return eventsAfter((yield* load(sessionId, Math.max(1, after.seq))).entries, after);
         }),
       ),
-    delete: (sessionId) => Effect.flatMap(decodeSessionId(sessionId), (id) => inTime(store.delete(id))),
+    delete: (sessionId) => remove(store, sessionId),
     paths: store.paths ?? [],
     checkFree: (sessionId) =>
       inTime(store.read(sessionId)).pipe(
@@ -109,7 +112,7 @@ const make = Effect.gen(function* () {
         Effect.andThen(Effect.fail(sessionExists(sessionId))),
         Effect.catchTag("AGENT_SESSION_NOT_FOUND", () => Effect.void),
       ),
-    tenancy: (sessionId) => Effect.map(load(sessionId, PAST_THE_END), ({ header }) => header.tenancy),
+    tenancy: (sessionId) => Effect.map(loadHeader(store, sessionId), (header) => header.tenancy),
     checkCursor: Effect.fnUntraced(function* (sessionId, cursor) {
       const { seq } = yield* fromCursor(cursor);
       if (seq > 0 && (yield* load(sessionId, seq)).length < seq) return yield* foreignCursor();

@@ -3,6 +3,8 @@ import * as Exit from "effect/Exit";
 import * as Fiber from "effect/Fiber";
 import * as Scope from "effect/Scope";
 import { LeaseLostError, TranscriptStoreError } from "../../domain/errors.ts";
+import type { SessionState } from "../../domain/session/state.ts";
+import { summaryOf } from "../../domain/session/summary.ts";
 import type { TranscriptRecord } from "../../domain/session/transcript.ts";
 import type { TranscriptStore } from "../../ports/TranscriptStore.ts";
 
@@ -61,14 +63,15 @@ export const leaseInTime = Effect.fnUntraced(function* (
   const lease = yield* inTime(Scope.provide(store.lease(sessionId), held));
 
   // An append that was given up on may still land. None may overtake it, and what it stored is not stored again.
-  return Effect.fnUntraced(function* (records: ReadonlyArray<TranscriptRecord>, sync: boolean) {
+  return Effect.fnUntraced(function* (records: ReadonlyArray<TranscriptRecord>, sync: boolean, state: SessionState) {
     if (isStalled()) return yield* silent(writeMs);
     const again = records.filter(({ seq }) => seq <= landed);
     if (again.some(({ data }, index) => data !== unconfirmed[index]?.data)) return yield* diverged(sessionId);
     const fresh = records.slice(again.length);
+    const options = store.summaries ? { sync, summary: summaryOf(state) } : { sync };
     unconfirmed = records;
     const append = yield* start(
-      Effect.map(store.append(lease, fresh, { sync }), () => void (landed = fresh.at(-1)?.seq ?? landed)),
+      Effect.map(store.append(lease, fresh, options), () => void (landed = fresh.at(-1)?.seq ?? landed)),
     );
     latest = append;
     yield* join(append, writeMs);

@@ -77,7 +77,12 @@ export interface JournalOptions {
   readonly metadata: Schema.JsonObject;
   /** The number of records that the store has. */
   readonly length: number;
-  readonly store: (records: ReadonlyArray<TranscriptRecord>, sync: boolean) => Effect.Effect<void, WriteError>;
+  /** Appends records. `state` is where they leave the session. */
+  readonly store: (
+    records: ReadonlyArray<TranscriptRecord>,
+    sync: boolean,
+    state: SessionState,
+  ) => Effect.Effect<void, WriteError>;
   /** Told when a write that nobody waits for fails. */
   readonly onFailure: (error: WriteError) => void;
 }
@@ -186,7 +191,7 @@ export const makeJournal = Effect.fnUntraced(function* (options: JournalOptions)
         through = link;
       }
       if (closed || (records.length === 0 && !sync)) return Effect.void;
-      return Effect.map(options.store(records, sync), () => {
+      return Effect.map(options.store(records, sync, through.state), () => {
         lastStored = through;
         settleThrough(from, through);
       });

@@ -212,6 +212,22 @@ test("a damaged transcript does not hide the others", async () => {
   expect(await run(hub.list("ada"))).toMatchObject([{ sessionId: "a" }]);
 });
 
+test("listing and getting a session read no record", async () => {
+  const store = MemoryStore.make();
+  let records = 0;
+  const read: typeof store.read = (...args) =>
+    Effect.tap(store.read(...args), (log) => Effect.sync(() => (records += log.records.length)));
+  const { hub, run, turn } = await hubOf(["Hi"], {}, { ...store, read });
+  await run(hub.create(ref));
+  await turn("One");
+  await run(hub.release("a"));
+  records = 0;
+  expect(await run(hub.get(ref))).toMatchObject({ title: "One", turns: 1 });
+  expect(await run(hub.list("ada"))).toMatchObject([{ title: "One", turns: 1 }]);
+  expect(await run(hub.list("bob"))).toEqual([]);
+  expect(records).toBe(0);
+});
+
 test("a reader sees every event once, however turns and closes interleave", async () => {
   const steps = fc.array(fc.record({ wait: fc.boolean(), close: fc.boolean() }), { minLength: 1, maxLength: 6 });
   const property = fc.asyncProperty(steps, async (plan) => {

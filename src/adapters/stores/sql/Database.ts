@@ -4,6 +4,7 @@ import type { SqlClient } from "effect/sql/SqlClient";
 import type { SqlError } from "effect/sql/SqlError";
 import type { Fragment, Statement } from "effect/sql/Statement";
 import { messageOf, TranscriptStoreError } from "../../../domain/errors.ts";
+import type { Reserve } from "./reserve.ts";
 
 /** One record of a log, as JSON. JSON escapes NUL and lone surrogates, which a text column could not hold. */
 export interface Row {
@@ -19,10 +20,17 @@ export interface Database {
   readonly sql: SqlClient;
   /** Names it in a message. It holds no password. */
   readonly name: string;
+  readonly reserve: Reserve;
   /** The database's clock in milliseconds, so that hosts need not agree on the time. */
   readonly now: Fragment;
   /** What follows a column to say that it has one of `values`, however many they are. */
   readonly isAmong: (values: ReadonlyArray<string>) => Fragment;
+  /** What follows a text column to order it by its bytes, whatever the database's locale. */
+  readonly bytewise: Fragment;
+  /** In an update of a session's row: whether nobody has written it since the moment that the subqueries see. */
+  readonly isUnchanged: (sessionId: string) => Fragment;
+  /** The statements that make a trigger, which runs `action` for each row that `event` changes in `table`. */
+  readonly trigger: (name: string, event: string, table: string, action: string) => ReadonlyArray<string>;
   /**
    * Runs `fence`, and in the same atomic step stores `rows` if that returned a `session_id`. Says whether it did.
    * A row replaces one of the same number: a write that was reported as failed may have been committed all the same.

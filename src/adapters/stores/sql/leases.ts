@@ -13,7 +13,8 @@ import { attempt, type Database, type Fence } from "./Database.ts";
  */
 export interface Leases {
   readonly acquire: TranscriptStore["Service"]["lease"];
-  readonly fence: (lease: Lease) => Fence;
+  /** It also sets `columns` in the session's row. */
+  readonly fence: (lease: Lease, columns?: Readonly<Record<string, string | null>>) => Fence;
 }
 
 const parseHolder = Schema.decodeUnknownOption(
@@ -22,8 +23,12 @@ const parseHolder = Schema.decodeUnknownOption(
   ),
 );
 
+/** The tokens that this process gave up but could not take out of their rows. To it they are free at once. */
+const unreleased = new Set<string | null>();
+
 /** Leases that last `leaseMs` after the last sign of life from their holder. */
-export const makeLeases = Effect.fnUntraced(function* ({ sql, name, now, isAmong }: Database, leaseMs: number) {
+export const makeLeases = Effect.fnUntraced(function* (database: Database, leaseMs: number) {
+  const { sql, name, now, isAmong, reserve } = database;
   const run = attempt(name);
   const self = { ...(yield* thisProcess), pidSpace: yield* thisPidSpace };
   const expiry = sql`${now} + ${leaseMs}`;
@@ -48,18 +53,21 @@ export const makeLeases = Effect.fnUntraced(function* ({ sql, name, now, isAmong
       SELECT lease_token, lease_holder FROM turnwise_sessions WHERE session_id = ${yield* decodeSessionId(sessionId)}`);
     if (row === undefined) return yield* sessionNotFound(sessionId);
     const holder = Option.getOrUndefined(parseHolder(row.lease_holder));
-    const abandoned = holder?.pidSpace === self.pidSpace && (yield* isDead(holder)) ? row.lease_token : null;
+    const isGone = unreleased.has(row.lease_token) || (holder?.pidSpace === self.pidSpace && (yield* isDead(holder)));
+    const abandoned = isGone ? row.lease_token : null;
+    yield* Effect.ignore(reserve.fill);
 
     const lease: Lease = { sessionId, token: crypto.randomUUID() };
-    const claimed = yield* run(sql`
+    const claimed = yield* sql`
       UPDATE turnwise_sessions
       SET lease_token = ${lease.token}, lease_holder = ${JSON.stringify(self)}, lease_expires_ms = ${expiry}
       WHERE session_id = ${sessionId}
         AND (lease_token IS NULL OR lease_token = ${abandoned} OR lease_expires_ms <= ${now})
-      RETURNING session_id`);
+      RETURNING session_id`.pipe(run, reserve.rescue);
     if (claimed.length === 0) {
       return yield* sessionLeased(sessionId, holder && `in process ${holder.pid} on ${holder.host}`);
     }
+    unreleased.delete(abandoned);
     held.add(lease);
     return lease;
   });
@@ -70,17 +78,19 @@ export const makeLeases = Effect.fnUntraced(function* ({ sql, name, now, isAmong
       UPDATE turnwise_sessions SET lease_token = NULL, lease_holder = NULL, lease_expires_ms = NULL
       WHERE session_id = ${lease.sessionId} AND lease_token = ${lease.token}`.pipe(
       run,
-      Effect.catch((error) =>
-        Effect.logWarning(`The lease on "${lease.sessionId}" is left to expire. ${error.message}`),
-      ),
+      reserve.rescue,
+      Effect.catch((error) => {
+        unreleased.add(lease.token);
+        return Effect.logWarning(`The lease on "${lease.sessionId}" is left to expire. ${error.message}`);
+      }),
       Effect.asVoid,
     );
   };
 
   return {
     acquire: (sessionId) => Effect.tap(Effect.acquireRelease(claim(sessionId), release), RcRef.get(renewal)),
-    fence: ({ sessionId, token }) => sql`
-      UPDATE turnwise_sessions SET lease_expires_ms = ${expiry}
+    fence: ({ sessionId, token }, columns) => sql`
+      UPDATE turnwise_sessions SET lease_expires_ms = ${expiry} ${columns ? sql`, ${sql.update(columns)}` : sql``}
       WHERE session_id = ${sessionId} AND lease_token = ${token}
       RETURNING session_id`,
   } satisfies Leases as Leases;

@@ -5,6 +5,7 @@ import * as Redacted from "effect/Redacted";
 import type * as Scope from "effect/Scope";
 import { InvalidOptionsError, type TranscriptStoreError } from "../../../domain/errors.ts";
 import { attempt, type Database, loadDriver } from "./Database.ts";
+import { NO_RESERVE } from "./reserve.ts";
 import { decodeSslSettings, type SslSettings } from "./sslSettings.ts";
 import { KEEP_ALIVE_MS, sslSocket } from "./sslSocket.ts";
 
@@ -58,8 +59,16 @@ export const open = Effect.fnUntraced(function* (
   return {
     sql,
     name,
+    reserve: NO_RESERVE,
     now: sql`(extract(epoch FROM now()) * 1000)::bigint`,
     isAmong: (values) => sql`= ANY(${values}::text[])`,
+    bytewise: sql`COLLATE "C"`,
+    // An update that waited for another looks again at the row, but its subqueries keep their answers.
+    isUnchanged: (sessionId) => sql`xmin = (SELECT xmin FROM turnwise_sessions WHERE session_id = ${sessionId})`,
+    trigger: (name, event, table, action) => [
+      `CREATE OR REPLACE FUNCTION ${name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ${action}; RETURN NULL; END $$`,
+      `CREATE TRIGGER ${name} AFTER ${event} ON ${table} FOR EACH ROW EXECUTE FUNCTION ${name}()`,
+    ],
     // One statement and no transaction: a process that froze inside one would keep the row locked against its successor.
     insertIf: (fence, rows) =>
       Effect.map(

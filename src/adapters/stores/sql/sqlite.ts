@@ -10,6 +10,7 @@ import type { TranscriptStoreError } from "../../../domain/errors.ts";
 import { decodeOptions } from "../../../domain/validation.ts";
 import { io, onCode } from "../io.ts";
 import { attempt, type Database, loadDriver } from "./Database.ts";
+import { makeReserve } from "./reserve.ts";
 
 const SqlitePath = Schema.NonEmptyString.check(
   Schema.makeFilter((path) => path !== ":memory:" || "Expected a file. To keep nothing, use the memory store"),
@@ -42,8 +43,13 @@ export const open = Effect.fnUntraced(function* (
   return {
     sql,
     name: path,
+    reserve: yield* makeReserve(path),
     now: sql`CAST(unixepoch('subsec') * 1000 AS INTEGER)`,
     isAmong: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
+    bytewise: sql`COLLATE BINARY`,
+    // There is one writer at a time, and it sees all that was written.
+    isUnchanged: () => sql`TRUE`,
+    trigger: (name, event, table, action) => [`CREATE TRIGGER ${name} AFTER ${event} ON ${table} BEGIN ${action}; END`],
     insertIf: Effect.fnUntraced(function* (fence, rows) {
       const [session] = yield* fence;
       if (session === undefined) return false;

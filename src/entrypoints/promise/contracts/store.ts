@@ -1,8 +1,18 @@
 import assert from "node:assert/strict";
 import * as ManagedRuntime from "effect/ManagedRuntime";
+import type { SummaryQuery } from "../../../domain/session/listing.ts";
+import { initialState } from "../../../domain/session/state.ts";
+import { type SessionSummary, summaryOf } from "../../../domain/session/summary.ts";
 import type { TranscriptHeader, TranscriptRecord } from "../../../domain/session/transcript.ts";
 import { TranscriptStore } from "../../../ports/TranscriptStore.ts";
-import { type PromiseLease, type PromiseTranscriptStore, type StoreInput, storeLayer, toPromises } from "../stores.ts";
+import {
+  type PromiseLease,
+  type PromiseSummaries,
+  type PromiseTranscriptStore,
+  type StoreInput,
+  storeLayer,
+  toPromises,
+} from "../stores.ts";
 import { casesOf, type ContractCase } from "./case.ts";
 
 const headerOf = (sessionId: string): TranscriptHeader => ({
@@ -30,6 +40,44 @@ interface Subject {
   /** Leases a session until the case ends. */
   readonly lease: (sessionId: string) => Promise<PromiseLease>;
 }
+
+const summaryAt = (second: number, header: TranscriptHeader, title?: string): SessionSummary => ({
+  ...summaryOf(initialState(header)),
+  updatedAt: `2026-01-02T03:05:0${second}.000Z`,
+  title,
+});
+
+/** A store may keep a summary as JSON, which has no `undefined`. */
+const assertSame = (actual: unknown, expected: unknown): void =>
+  assert.deepEqual(JSON.parse(JSON.stringify([actual])), JSON.parse(JSON.stringify([expected])));
+
+interface SummarySubject extends Subject {
+  readonly summaries: PromiseSummaries;
+  /** Creates a session with one record, and a summary that was last updated in `second`. */
+  readonly add: (
+    sessionId: string,
+    second: number,
+    more?: { title?: string } & Pick<TranscriptHeader, "tenancy" | "parent">,
+  ) => Promise<void>;
+  /** The sorted ids that a query finds, without `a`, which a store may have summarized when it was created. */
+  readonly find: (query: SummaryQuery) => Promise<Array<string>>;
+}
+
+/** A case for a store with summaries. One without has nothing to get wrong. */
+const withSummaries =
+  (check: (subject: SummarySubject) => Promise<void>) =>
+  async ({ store, lease }: Subject): Promise<void> => {
+    const { summaries } = store;
+    if (summaries === undefined) return;
+    const add: SummarySubject["add"] = async (sessionId, second, { title, ...relations } = {}) => {
+      const header = { ...headerOf(sessionId), ...relations };
+      await store.create(header);
+      await store.append(await lease(sessionId), [record(1)], { ...SYNC, summary: summaryAt(second, header, title) });
+    };
+    const find: SummarySubject["find"] = async (query) =>
+      (await summaries.list(query)).found.flatMap(({ sessionId }) => (sessionId === "a" ? [] : sessionId)).sort();
+    await check({ store, lease, summaries, add, find });
+  };
 
 const behaviours: Record<string, (subject: Subject) => Promise<void>> = {
   "reads back a new session as its header and no records": async ({ store }) => {
@@ -118,6 +166,93 @@ const behaviours: Record<string, (subject: Subject) => Promise<void>> = {
     await store.create(headerOf("a"));
     assert.deepEqual((await store.read("a")).records, []);
   },
+
+  "if it has summaries, gives back the latest exactly, and keeps it out of the records": withSummaries(
+    async ({ store, lease, summaries }) => {
+      const held = await lease("a");
+      const summary = { ...summaryAt(2, headerOf("a"), AWKWARD.text), costUsd: 0.1 + 0.2 };
+      await store.append(held, [record(1)], { ...SYNC, summary: summaryAt(1, headerOf("a")) });
+      await store.append(held, [record(2), record(3)], { sync: false, summary });
+      await store.append(held, [], SYNC);
+      assertSame(await summaries.read("a"), summary);
+      assertSame(await summaries.list({}), { found: [summary], missing: [] });
+      assert.deepEqual((await store.read("a")).records, [record(1), record(2), record(3)]);
+      assert.equal(await summaries.read("b"), undefined);
+    },
+  ),
+
+  "if it has summaries, misses one after records that came without": withSummaries(
+    async ({ store, lease, summaries }) => {
+      const held = await lease("a");
+      const summary = summaryAt(1, headerOf("a"));
+      await store.append(held, [record(1)], { ...SYNC, summary });
+      await store.append(held, [record(2, { n: 2, summary })], SYNC);
+      assert.equal(await summaries.read("a"), undefined);
+      assert.deepEqual(await summaries.list({ search: "other", limit: 1 }), { found: [], missing: ["a"] });
+    },
+  ),
+
+  "if it has summaries, saves one only for the log as it is": withSummaries(async ({ store, lease, summaries }) => {
+    const held = await lease("a");
+    const summary = summaryAt(1, headerOf("a"));
+    await store.append(held, [record(1), record(2)], SYNC);
+    await summaries.save(summary, record(1));
+    await summaries.save(summary, record(2, "replaced since"));
+    assert.equal(await summaries.read("a"), undefined);
+    await summaries.save(summary, record(2));
+    assertSame(await summaries.list({}), { found: [summary], missing: [] });
+    await store.append(held, [record(3)], SYNC);
+    assert.equal(await summaries.read("a"), undefined);
+  }),
+
+  "if it has summaries, keeps none from a refused append or a deleted session": withSummaries(
+    async ({ store, lease, summaries }) => {
+      const stale = await lease("a");
+      const summary = summaryAt(1, headerOf("a"), "Kept");
+      await store.append(stale, [record(1)], { ...SYNC, summary });
+      await stale.release();
+      await assert.rejects(store.append(stale, [record(2)], { ...SYNC, summary: { ...summary, title: "Refused" } }));
+      assertSame(await summaries.read("a"), summary);
+      await store.delete("a");
+      assert.deepEqual(await summaries.list({}), { found: [], missing: [] });
+      await store.create(headerOf("a"));
+      assert.equal((await summaries.read("a"))?.title, undefined);
+    },
+  ),
+
+  "if it has summaries, pages by the last update and then by the bytes of the id": withSummaries(
+    async ({ add, find }) => {
+      for (const [sessionId, second] of Object.entries({ old: 1, b: 2, C: 2, "b-2": 2, new: 3 }))
+        await add(sessionId, second);
+      assert.deepEqual(await find({ limit: 2 }), ["C", "new"]);
+      assert.deepEqual(await find({ limit: 2, after: summaryAt(2, headerOf("C")) }), ["b", "b-2"]);
+      assert.deepEqual(await find({ after: summaryAt(2, headerOf("b-2")) }), ["old"]);
+    },
+  ),
+
+  "if it has summaries, searches titles for literal text in either case": withSummaries(async ({ add, find }) => {
+    await add("b", 1, { title: "Café 100% a_b" });
+    await add("c", 2, { title: "1000 axb" });
+    await add("d", 3, { title: AWKWARD.text });
+    await add("e", 4);
+    for (const search of ["CAFÉ", "0%", "a_b"]) assert.deepEqual(await find({ search, limit: 1 }), ["b"]);
+    for (const search of ["\\", "\0", "😀", "'); drop"]) assert.deepEqual(await find({ search }), ["d"]);
+    assert.deepEqual(await find({ search: "u0000" }), []);
+    assert.deepEqual(await find({ search: "" }), ["b", "c", "d", "e"]);
+  }),
+
+  "if it has summaries, finds sessions by owner and by parent": withSummaries(async ({ add, find }) => {
+    await add("b", 1, { tenancy: { owner: AWKWARD.text, profile: "read" } });
+    await add("c", 2, {
+      tenancy: { owner: "ada", profile: "read" },
+      parent: { sessionId: "a", kind: "fork", turnId: "t" },
+    });
+    await add("d", 3, { parent: { sessionId: "b", kind: "delegate", turnId: "t" } });
+    assert.deepEqual(await find({ owner: AWKWARD.text, limit: 1 }), ["b"]);
+    assert.deepEqual(await find({ owner: "Ada" }), []);
+    assert.deepEqual(await find({ parents: ["a"] }), ["c"]);
+    assert.deepEqual(await find({ parents: ["a", "b"] }), ["c", "d"]);
+  }),
 };
 
 /** What every transcript store must do. `make` is called once a case, and returns an empty store in either style. */

@@ -1,21 +1,57 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import * as PgClient from "@effect/sql-pg/PgClient";
+import * as Effect from "effect/Effect";
+import * as Redacted from "effect/Redacted";
 import { beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
-import { createAgentSession, resumeAgentSession } from "../../../../src/index.ts";
+import {
+  createAgentSession,
+  deleteAgentSession,
+  listAgentSessions,
+  readAgentSession,
+  resumeAgentSession,
+  setAgentLogger,
+} from "../../../../src/index.ts";
 import { createPostgresTranscriptStore, createSqliteTranscriptStore, PostgresStore } from "../../../../src/sql.ts";
 import { brokenRule, storeContract } from "../../../../src/testing.ts";
 import { bundle } from "../../../support/bundle.ts";
 import { collect, endOf, ofType, textOf } from "../../../support/events.ts";
 import { needs } from "../../../support/needs.ts";
-import { query, usePostgres } from "../../../support/postgres.ts";
+import { psql, query, usePostgres } from "../../../support/postgres.ts";
+import { hasBubblewrap } from "../../../support/processes.ts";
 import { closing, scriptedOptions } from "../../../support/sessions.ts";
+import { storedSession, turnStart } from "../../../support/stores.ts";
 import { tempDir } from "../../../support/temp.ts";
 import { closingStore, header, leased, record, sqlite, SYNC } from "./databases.ts";
 
 const PATIENCE = { timeout: 20_000, interval: 20 };
 const BUSY = { code: "AGENT_SESSION_BUSY" };
+const RELEASED = new URL("../../../compat/releases/0.1.0/stored/", import.meta.url);
+
+/** The statement with which version 0.1.0 stores a record. */
+const insertionOf = (stored: { seq: number }) =>
+  `INSERT INTO turnwise_records (session_id, seq, record) VALUES ('a', ${stored.seq}, '${JSON.stringify(stored)}')`;
+
+/** The warnings that reach the installed logger until the test ends. */
+function warnings() {
+  const warn = vi.fn();
+  setAgentLogger({ debug() {}, info() {}, warn, error() {} });
+  onTestFinished(() => setAgentLogger(null));
+  return () => warn.mock.calls.map(([message]) => message);
+}
+
+/** Checks that every session is listed as its log says, and returns the list. */
+async function listedTruly(transcriptStore) {
+  const { sessions, unreadable } = await listAgentSessions({ transcriptStore });
+  expect(unreadable).toEqual([]);
+  for (const summary of sessions) {
+    expect(summary).toStrictEqual((await readAgentSession(summary.sessionId, { transcriptStore })).summary);
+  }
+  return sessions;
+}
 
 /** Starts a host of its own, and waits until its second turn asks for an approval. */
 async function host(place: string, leaseMs: number) {
@@ -32,8 +68,8 @@ async function host(place: string, leaseMs: number) {
   return { child, events, exited, kill };
 }
 
-/** What holds in either database. `execute` reaches it behind the store's back. */
-function behaviours(newPlace, create, execute) {
+/** What holds in either database. `execute` reaches it behind the store's back, and `releasedPlace` is one that 0.1.0 wrote. */
+function behaviours(newPlace, create, execute, releasedPlace) {
   async function database() {
     const place = await newPlace();
     const connect = (options?) => closingStore(create(place, options));
@@ -56,6 +92,59 @@ function behaviours(newPlace, create, execute) {
     const { connect, sql } = await database();
     await Promise.all(["a", "b", "c", "d"].map((id) => connect().create(header(id))));
     expect(await sql("SELECT migration_id FROM turnwise_migrations")).toEqual([{ migration_id: 1 }]);
+  });
+
+  it("adds summaries to the tables of version 0.1.0, which can still open them", async () => {
+    const place = await releasedPlace();
+    const stores = [1, 2, 3].map(() => closingStore(create(place)));
+    const warned = warnings();
+    const [first] = await Promise.all(stores.map(listedTruly));
+    expect(first.length).toBeGreaterThan(5);
+    expect(await stores[0].summaries.list({})).toMatchObject({ missing: [] });
+    expect(await listedTruly(stores[0])).toEqual(first);
+    expect(await execute(place, "SELECT migration_id FROM turnwise_migrations")).toEqual([{ migration_id: 1 }]);
+    expect(warned()).toEqual([]);
+  });
+
+  it.for([
+    ["an append", insertionOf(turnStart("a", 5)), { turns: 2 }],
+    ["a replaced record", `UPDATE turnwise_records SET record = replace(record, '"One"', '"Two"')`, { title: "Two" }],
+    ["a removed record", "DELETE FROM turnwise_records WHERE seq = 4", { lastTurn: undefined }],
+    ["a changed header", "UPDATE turnwise_sessions SET header = replace(header, 'scripted', 'x')", { backend: "x" }],
+    ["a damaged summary", "UPDATE turnwise_sessions SET summary = '{}'", { title: "One" }],
+  ])("lists what the log says after %s from a holder that knows no summaries", async ([, change, expected]) => {
+    const { store, options, sql } = await database();
+    const session = await createAgentSession(options);
+    await collect(session.send("One"));
+    await session.close();
+    expect(await store.summaries.read("a")).toMatchObject({ title: "One", turns: 1 });
+    await sql("UPDATE turnwise_sessions SET lease_token = 'released'");
+    await sql(change);
+    expect(await listedTruly(store)).toMatchObject([expected]);
+    expect(await store.summaries.read("a")).toMatchObject(expected);
+  });
+
+  it("deletes a session with its delegate, and not its fork", async () => {
+    const { store } = await database();
+    await storedSession(store, "a");
+    for (const kind of ["delegate", "fork"])
+      await storedSession(store, kind, { parent: { sessionId: "a", kind, turnId: "t" } });
+    await listedTruly(store);
+    await deleteAgentSession("a", { transcriptStore: store });
+    expect(await store.list()).toEqual(["fork"]);
+  });
+
+  it("tells the installed logger of a lease that it could not give back, which this process can take at once", async () => {
+    const { store, connect, sql } = await database();
+    const warned = warnings();
+    await store.create(header("a"));
+    const lease = await store.lease("a");
+    await sql("ALTER TABLE turnwise_sessions RENAME COLUMN lease_holder TO away");
+    await lease.release();
+    await sql("ALTER TABLE turnwise_sessions RENAME COLUMN away TO lease_holder");
+    expect(warned()).toEqual([expect.stringContaining("left to expire")]);
+    await leased(connect());
+    await expect(store.lease("a")).rejects.toMatchObject(BUSY);
   });
 
   it("refuses tables that a newer release has changed", async () => {
@@ -141,10 +230,11 @@ function behaviours(newPlace, create, execute) {
   });
 
   it("frees the session of a host that was killed on this machine at once", async () => {
-    const { place, resume } = await database();
+    const { place, store, resume } = await database();
     const { child, events, kill } = await host(place, 600_000);
     await expect(resume()).rejects.toMatchObject({ ...BUSY, message: expect.stringContaining(`process ${child.pid}`) });
     await kill();
+    expect(await listedTruly(store)).toMatchObject([{ turns: 2, unfinishedTurnId: events.at(-1).turnId }]);
     const log = await collect((await resume()).events());
     expect(log.slice(0, events.length)).toEqual(events);
     expect(ofType(log, "turn_end").map((end) => end.status)).toEqual(["completed", "interrupted"]);
@@ -190,7 +280,23 @@ describe("SQLite", () => {
       using database = new sqlite!.DatabaseSync(path, { timeout: 5000 });
       return database.prepare(text).all();
     },
+    () => {
+      const path = join(tempDir(), "a.db");
+      cpSync(new URL("sqlite.db", RELEASED), path);
+      return path;
+    },
   );
+
+  it("on a full disk, leaves no session that failed to open and no lease", (context) => {
+    needs(context, hasBubblewrap(), "bubblewrap");
+    const [program, disk] = [bundle(new URL("fullDisk.ts", import.meta.url)), tempDir()];
+    const mounts = ["--dev-bind", "/", "/", "--size", String(2 ** 21), "--tmpfs", disk];
+    const tries = JSON.parse(
+      execFileSync("bwrap", [...mounts, process.execPath, "--no-warnings", program, disk], { encoding: "utf8" }),
+    );
+    expect(new Set(tries.map(({ opened }) => opened))).toEqual(new Set([false, true]));
+    expect(tries).toEqual(tries.map(({ opened }) => ({ opened, stored: opened, leased: false })));
+  });
 });
 
 describe("PostgreSQL", () => {
@@ -204,7 +310,56 @@ describe("PostgreSQL", () => {
     for (const { name, run } of storeContract(make)) it(name, run);
   });
 
-  behaviours(() => postgres.database(), createPostgresTranscriptStore, query);
+  async function released() {
+    const url = await postgres.database();
+    execFileSync(psql!, ["-Xq", "-v", "ON_ERROR_STOP=1", url], {
+      input: readFileSync(new URL("postgres.sql", RELEASED)),
+    });
+    return url;
+  }
+
+  behaviours(() => postgres.database(), createPostgresTranscriptStore, query, released);
+
+  it("works without summaries, and says so, for a role that may not add them", async () => {
+    const url = await released();
+    await query(url, "CREATE ROLE old LOGIN PASSWORD 'old'");
+    await query(url, "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO old");
+    const warned = warnings();
+    const transcriptStore = storeAt(Object.assign(new URL(url), { username: "old", password: "old" }).href);
+    const session = await closing(createAgentSession(scriptedOptions(() => "Hello", { transcriptStore })));
+    await collect(session.send("One"));
+    expect(await listedTruly(transcriptStore)).toContainEqual(
+      expect.objectContaining({ sessionId: session.id, turns: 1 }),
+    );
+    expect(warned()).toEqual([expect.stringContaining("must be owner")]);
+
+    await listedTruly(storeAt(url));
+    await collect(session.send("Two"));
+    expect(await listedTruly(storeAt(url))).toContainEqual(
+      expect.objectContaining({ sessionId: session.id, turns: 2 }),
+    );
+  });
+
+  it("does not save a summary that waited behind an append by version 0.1.0", async () => {
+    const url = await postgres.database();
+    const store = storeAt(url);
+    await storedSession(store, "a");
+    let listing: Promise<unknown> | undefined;
+    const append = Effect.gen(function* () {
+      const sql = yield* PgClient.PgClient;
+      yield* sql`UPDATE turnwise_sessions SET lease_expires_ms = 1`;
+      yield* sql.unsafe(insertionOf(turnStart("a", 2)));
+      listing = listAgentSessions({ transcriptStore: store });
+      const waiting = () => query(url, "SELECT pid FROM pg_locks WHERE NOT granted");
+      yield* Effect.promise(() => vi.waitUntil(async () => (await waiting()).length > 0, PATIENCE));
+    });
+    await PgClient.PgClient.use((sql) => sql.withTransaction(append)).pipe(
+      Effect.provide(PgClient.layer({ url: Redacted.make(url) })),
+      Effect.runPromise,
+    );
+    await listing;
+    expect(await listedTruly(store)).toMatchObject([{ turns: 2 }]);
+  });
 
   it("reports a wrong password without repeating it", async () => {
     const url = Object.assign(new URL(await postgres.database()), { password: "hunter2" });

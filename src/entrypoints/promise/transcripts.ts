@@ -1,0 +1,38 @@
+import * as Effect from "effect/Effect";
+import * as Layer from "effect/Layer";
+import * as Schema from "effect/Schema";
+import type { ListOptions } from "../../domain/session/listing.ts";
+import { decodeOptions } from "../../domain/validation.ts";
+import type { SessionPage } from "../../services/transcripts/summaries.ts";
+import { type StoredSession, Transcripts } from "../../services/transcripts/Transcripts.ts";
+import { logged } from "./logger.ts";
+import { StoreInput, storeLayer } from "./stores.ts";
+
+/** Where stored sessions are. */
+export interface StoredSessionOptions {
+  readonly transcriptStore: StoreInput;
+}
+
+const decodeStore = decodeOptions(Schema.Struct({ transcriptStore: StoreInput }), "options");
+
+const inStore = <A>(
+  options: unknown,
+  use: (transcripts: Transcripts["Service"]) => Effect.Effect<A, unknown>,
+): Promise<A> =>
+  Effect.flatMap(decodeStore(options), ({ transcriptStore }) =>
+    Effect.provide(Transcripts.use(use), Layer.provide(Transcripts.layer, storeLayer(transcriptStore))),
+  ).pipe(logged, Effect.runPromise);
+
+/** Lists stored sessions, the last updated first. With no `limit` it has them all. */
+export const listAgentSessions = (options: StoredSessionOptions & ListOptions): Promise<SessionPage> => {
+  const { transcriptStore, ...which } = { ...options };
+  return inStore({ transcriptStore }, (transcripts) => transcripts.page(which));
+};
+
+/** A stored session's summary and events. It needs no backend and no lease, so the session may be open elsewhere. */
+export const readAgentSession = (sessionId: string, options: StoredSessionOptions): Promise<StoredSession> =>
+  inStore(options, (transcripts) => transcripts.read(sessionId));
+
+/** Deletes a session with its delegates and subagents. If any of them is open, nothing is deleted. */
+export const deleteAgentSession = (sessionId: string, options: StoredSessionOptions): Promise<void> =>
+  inStore(options, (transcripts) => transcripts.delete(sessionId));
