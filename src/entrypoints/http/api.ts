@@ -42,7 +42,7 @@ const endpoints = HttpApiGroup.make("sessions").add(
   HttpApiEndpoint.post("create", "/sessions", {
     payload: [Schema.Struct({ profile: optionalKey(Profile) }), HttpApiSchema.NoContent],
     success: Schema.Struct(params).pipe(HttpApiSchema.status(201)),
-    error: failures(413, 429),
+    error: failures(408, 413, 429),
   }).annotateMerge(about("Create a session, under the server's profile or a narrower one")),
 
   HttpApiEndpoint.get("list", "/sessions", {
@@ -65,7 +65,7 @@ const endpoints = HttpApiGroup.make("sessions").add(
     params,
     payload: Text,
     success: operations.startTurn.success.pipe(HttpApiSchema.status(202)),
-    error: failures(404, 409, 413, 429),
+    error: failures(404, 408, 409, 413, 429),
   }).annotateMerge(about("Start a turn, which runs whether or not anyone reads it")),
 
   HttpApiEndpoint.post("answer", "/sessions/:sessionId/answers", {
@@ -76,14 +76,14 @@ const endpoints = HttpApiGroup.make("sessions").add(
       Schema.Struct({ requestId, ...Declined.fields }),
     ]),
     success: Schema.Struct({ result: operations.answer.success }),
-    error: failures(404, 413),
+    error: failures(404, 408, 413),
   }).annotateMerge(about("Answer an approval or a question")),
 
   HttpApiEndpoint.post("steer", "/sessions/:sessionId/steer", {
     params,
     payload: Text,
     success: Schema.Struct({ result: operations.steer.success }),
-    error: failures(404, 413),
+    error: failures(404, 408, 413),
   }).annotateMerge(about("Add text to the running turn")),
 
   HttpApiEndpoint.post("cancel", "/sessions/:sessionId/cancel", {

@@ -8,11 +8,11 @@ import * as Layer from "effect/Layer";
 import { Hub } from "../../services/hub/Hub.ts";
 import { Api, Owner } from "./api.ts";
 import { errorResponse, NoRouteError } from "./errors.ts";
-import { eventStream } from "./eventStream.ts";
+import { type EventStreams, makeEventStreams } from "./eventStream.ts";
 import { middlewareLayer } from "./middleware.ts";
 import type { HttpServerOptions } from "./options.ts";
 
-const handlersOf = (hub: Hub["Service"], closing: Effect.Effect<void>) =>
+const handlersOf = (hub: Hub["Service"], eventStream: EventStreams) =>
   HttpApiBuilder.group(Api, "sessions", (handlers) =>
     handlers.handleAll({
       create: ({ payload }) =>
@@ -33,7 +33,7 @@ const handlersOf = (hub: Hub["Service"], closing: Effect.Effect<void>) =>
       events: ({ params, headers, query }) => {
         const after = headers["last-event-id"] || query.after || undefined;
         const follow = query.follow !== "false";
-        return Owner.use((owner) => eventStream(hub, { ...params, owner, after, follow }, closing));
+        return Owner.use((owner) => eventStream({ ...params, owner, after, follow }));
       },
     }),
   );
@@ -46,13 +46,15 @@ const noRoute = errorResponse(
 export const makeApp = Effect.fnUntraced(function* (options: HttpServerOptions) {
   const { basePath = "", fallback } = options;
   const closing = yield* Effect.acquireRelease(Deferred.make<void>(), (done) => Deferred.succeed(done, undefined));
+  const hub = yield* Hub;
+  const eventStream = yield* makeEventStreams(hub, options, Deferred.await(closing));
   const underBasePath = Layer.effect(
     HttpRouter.HttpRouter,
     HttpRouter.HttpRouter.useSync((router) => (basePath === "" ? router : router.prefixed(basePath))),
   );
   const app = yield* HttpRouter.toHttpEffect(
     HttpApiBuilder.layer(Api).pipe(
-      Layer.provide(handlersOf(yield* Hub, Deferred.await(closing))),
+      Layer.provide(handlersOf(hub, eventStream)),
       Layer.provide([middlewareLayer(options), HttpServer.layerServices, underBasePath]),
     ),
   );

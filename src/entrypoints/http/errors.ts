@@ -6,10 +6,13 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse";
 import { errorClass, InvalidOptionsError, TurnwiseError } from "../../domain/errors.ts";
 import { describeSchemaError } from "../../domain/validation.ts";
 import { toFailure } from "../../domain/session/events.ts";
+import { cap } from "../../domain/text.ts";
 
 export class UnauthorizedError extends errorClass("UNAUTHORIZED") {}
 export class NoRouteError extends errorClass("NO_SUCH_ROUTE") {}
 export class MediaTypeError extends errorClass("UNSUPPORTED_MEDIA_TYPE") {}
+export class BodyTimeoutError extends errorClass("BODY_TIMEOUT") {}
+export class ReaderBehindError extends errorClass("READER_BEHIND") {}
 class BodyTooLargeError extends errorClass("BODY_TOO_LARGE") {}
 class InternalError extends errorClass("INTERNAL") {}
 
@@ -24,6 +27,7 @@ const STATUS: Readonly<Record<string, number>> = {
   FORBIDDEN: 403,
   AGENT_SESSION_NOT_FOUND: 404,
   NO_SUCH_ROUTE: 404,
+  BODY_TIMEOUT: 408,
   AGENT_SESSION_BUSY: 409,
   AGENT_SESSION_BACKEND_MISMATCH: 409,
   AGENT_SESSION_MODEL_MISMATCH: 409,
@@ -55,9 +59,17 @@ export const explain = (cause: Cause.Cause<unknown>, maxBodyBytes: number): Effe
   return Effect.as(Effect.logError("A request failed.", cause), internal);
 };
 
+const HEADERS: Readonly<Record<number, Record<string, string>>> = {
+  401: { "www-authenticate": "Bearer" },
+  408: { connection: "close" },
+};
+
+/** A message may quote the request. */
+const MAX_MESSAGE_BYTES = 8192;
+
 /** An error as a JSON response. */
 export const errorResponse = (error: TurnwiseError): HttpServerResponse.HttpServerResponse => {
   const status = STATUS[error.code] ?? 500;
-  const headers = status === 401 ? { "www-authenticate": "Bearer" } : {};
-  return HttpServerResponse.jsonUnsafe(toFailure(error), { status, headers });
+  const body = { ...toFailure(error), message: cap(error.message, MAX_MESSAGE_BYTES) };
+  return HttpServerResponse.jsonUnsafe(body, { status, headers: HEADERS[status] });
 };

@@ -5,13 +5,16 @@ import { formatAddress } from "effect/http/HttpServer";
 import { messageOf } from "../../domain/errors.ts";
 import { makeApp } from "./app.ts";
 import { ListenError } from "./errors.ts";
-import type { HttpServerOptions } from "./options.ts";
+import { BODY_TIMEOUT_MS, type HttpServerOptions } from "./options.ts";
+
+const HEADERS_MS = 30_000;
 
 /** Serves the API until the scope closes, and returns the server's URL. */
 export const listen = Effect.fnUntraced(function* (options: HttpServerOptions) {
-  const { host = "127.0.0.1", port = 0 } = options;
+  const { host = "127.0.0.1", port = 0, bodyTimeoutMs = BODY_TIMEOUT_MS } = options;
   const app = yield* makeApp(options);
-  const node = createServer();
+  // Node's own deadline covers what the API never reads: headers, and the body of a request that it has refused.
+  const node = createServer({ requestTimeout: HEADERS_MS + bodyTimeoutMs, connectionsCheckingInterval: 5000 });
   // A graceful shutdown would wait for event streams, which never end. Their readers lose nothing by reconnecting.
   const server = yield* NodeHttpServer.make(() => node, { host, port, disablePreemptiveShutdown: true }).pipe(
     Effect.mapError(

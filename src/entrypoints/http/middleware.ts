@@ -2,6 +2,7 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import * as ByteSize from "effect/ByteSize";
 import * as Cause from "effect/Cause";
 import * as Effect from "effect/Effect";
+import * as Fiber from "effect/Fiber";
 import { MaxBodySize } from "effect/http/HttpIncomingMessage";
 import { HttpServerRequest } from "effect/http/HttpServerRequest";
 import * as HttpServerResponse from "effect/http/HttpServerResponse";
@@ -11,8 +12,8 @@ import * as Redacted from "effect/Redacted";
 import { invoke } from "../../domain/callbacks.ts";
 import { ForbiddenError } from "../../services/hub/Hub.ts";
 import { Gate, Owner, Respond } from "./api.ts";
-import { bodyTooLarge, errorResponse, explain, MediaTypeError, UnauthorizedError } from "./errors.ts";
-import type { HttpOptions } from "./options.ts";
+import { BodyTimeoutError, bodyTooLarge, errorResponse, explain, MediaTypeError, UnauthorizedError } from "./errors.ts";
+import { BODY_TIMEOUT_MS, type HttpOptions } from "./options.ts";
 
 /** The owner of every session on a server that has only a token. */
 const SOLE_OWNER = "default";
@@ -27,6 +28,7 @@ export const middlewareLayer = ({
   token,
   authorize,
   maxBodyBytes = 2 ** 20,
+  bodyTimeoutMs = BODY_TIMEOUT_MS,
 }: HttpOptions): Layer.Layer<Gate | Respond> => {
   const ownerOf = Effect.fnUntraced(function* ({ method, headers, originalUrl }: HttpServerRequest, bearer: string) {
     if (token !== undefined && !timingSafeEqual(digest(bearer), digest(token))) {
@@ -44,6 +46,19 @@ export const middlewareLayer = ({
     return yield* new UnauthorizedError({ message: "The request's credentials are missing or were refused." });
   });
 
+  const tooSlow = () =>
+    new BodyTimeoutError({ message: `The request's body did not arrive within the limit of ${bodyTimeoutMs} ms.` });
+
+  /** Waits for a body, which the request keeps. Interrupting the read would close the socket before the answer. */
+  const receive = (request: HttpServerRequest) =>
+    request.text.pipe(
+      Effect.provideService(MaxBodySize, ByteSize.bytes(maxBodyBytes)),
+      Effect.forkScoped({ startImmediately: true }),
+      Effect.flatMap(Fiber.join),
+      Effect.orDie,
+      Effect.timeoutOrElse({ duration: bodyTimeoutMs, orElse: tooSlow }),
+    );
+
   const gate = Layer.succeed(Gate, {
     bearer: (handler, { credential, endpoint }) =>
       Effect.gen(function* () {
@@ -54,10 +69,8 @@ export const middlewareLayer = ({
         if (endpoint.payload.size > 0 && !/^application\/json\s*(;|$)/i.test(type)) {
           return yield* new MediaTypeError({ message: "Send the body with `Content-Type: application/json`." });
         }
-        return yield* handler.pipe(
-          Effect.provideService(Owner, owner),
-          Effect.provideService(MaxBodySize, ByteSize.bytes(maxBodyBytes)),
-        );
+        if (endpoint.payload.size > 0) yield* receive(request);
+        return yield* Effect.provideService(handler, Owner, owner);
       }),
   });
 

@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema";
 import type { Awaitable } from "../../domain/session/tools.ts";
-import { callback } from "../../domain/validation.ts";
+import { callback, Limit, Milliseconds } from "../../domain/validation.ts";
 
 const { optional } = Schema;
 
@@ -9,6 +9,9 @@ export type Authorize = (request: Request) => Awaitable<string | null | undefine
 
 /** A function from a request to its response, as Bun, Deno, Hono and Next.js take it. */
 export type FetchHandler = (request: Request) => Promise<Response>;
+
+/** How long a body may take when `bodyTimeoutMs` does not say. */
+export const BODY_TIMEOUT_MS = 30_000;
 
 /** Who may call the API, and with what. */
 export const HttpOptions = Schema.Struct({
@@ -20,6 +23,10 @@ export const HttpOptions = Schema.Struct({
   authorize: optional(callback<Authorize>()),
   /** 1 MiB by default. */
   maxBodyBytes: optional(Schema.Int.check(Schema.isGreaterThan(0))),
+  /** How long a request's body may take to arrive; 30 seconds by default. */
+  bodyTimeoutMs: optional(Milliseconds),
+  /** How much is kept for all the event streams that are behind, together; 128 MiB by default. */
+  maxBacklogBytes: optional(Limit),
   /** What comes before `/sessions`, such as `/api`. */
   basePath: optional(Schema.String.check(Schema.isPattern(/^(\/[\w.~-]+)*$/, { expected: 'a path such as "/api"' }))),
 });

@@ -341,3 +341,11 @@ test("a client that asks for ask cannot approve what the server's rules deny", a
   const events = await (await api.follow(path)).until("turn_end");
   expect(ofType(events, "approval_resolved")).toMatchObject([{ decision: "deny", decidedBy: "policy" }]);
 });
+
+test("a handler gives up on a body that never ends", async () => {
+  const handler = await createHttpHandler({ ...servingOptions([]), token: "t", bodyTimeoutMs: 20 });
+  onTestFinished(() => handler.close());
+  const init = { body: new ReadableStream(), duplex: "half" as const };
+  const response = await clientOf("http://localhost", "t", handler.fetch).request("POST", "/sessions", init);
+  expect({ status: response.status, body: await response.json() }).toEqual(refusal(408, "BODY_TIMEOUT", "20 ms"));
+});
