@@ -72,6 +72,7 @@ const build = (request: PolicyRequest, credentials: ReadonlyArray<string>): Acce
       (path) => guarded.includes(path) && !real(request.protected).includes(path),
     ),
     network: sandbox.network ?? request.network,
+    ...(sandbox.tmpBytes !== undefined && { tmpBytes: sandbox.tmpBytes }),
   };
 };
 

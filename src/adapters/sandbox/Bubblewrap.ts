@@ -6,7 +6,7 @@ import { WRAPPER_VARIABLE } from "../../domain/processes.ts";
 import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import { AgentRuntime } from "../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../ports/Sandbox.ts";
-import { fileSystemArgs, ISOLATION } from "./bubblewrapArgs.ts";
+import { fileSystemArgs, ISOLATION, tmpfs } from "./bubblewrapArgs.ts";
 import { frontGit } from "./gitFront.ts";
 import { findProgram, trial } from "./programs.ts";
 import { domainsOf, type OnHostDeath, unavailable } from "./support.ts";
@@ -18,7 +18,27 @@ const LOADER_VARIABLE = /^(LD_|MALLOC_|GLIBC_TUNABLES$|GCONV_PATH$|LOCPATH$|NLSP
 /** The Linux sandbox. It is tried once, on first use. */
 export const make = Effect.fnUntraced(function* (onHostDeath: OnHostDeath) {
   const runtime = yield* AgentRuntime;
-  const working = new Set<string>();
+  /** Whether each program that works can give a directory a size. Before 0.7 it cannot, nor can one that is setuid. */
+  const takesSize = new Map<string, boolean>();
+
+  const probe = Effect.fnUntraced(function* (bwrap: string) {
+    const tryWith = (size: false | undefined) => {
+      const mounts = ["--ro-bind", "/", "/", "--dev", "/dev", ...tmpfs("/dev/shm", size), "--proc", "/proc"];
+      return trial(runtime, {
+        command: bwrap,
+        args: [...ISOLATION, ...mounts, "/bin/sh", "-c", ":"],
+        cwd: "/",
+        env: {},
+      });
+    };
+    if ((yield* tryWith(undefined)) === undefined) return true;
+    const failure = yield* tryWith(false);
+    if (failure === undefined) return false;
+    return yield* unavailable(
+      "broken",
+      `bubblewrap does not work here: ${failure}\nIt needs user namespaces, which a container or AppArmor may forbid. Allow them, or pass allowUnsandboxed: true.`,
+    );
+  });
 
   const locate = Effect.fnUntraced(function* (policy: AccessPolicy) {
     if (process.platform !== "linux") {
@@ -40,29 +60,25 @@ export const make = Effect.fnUntraced(function* (onHostDeath: OnHostDeath) {
         "The sandbox needs bubblewrap, and there is no bwrap on PATH outside the session's own directories. Install it (apt install bubblewrap), or pass allowUnsandboxed: true.",
       );
     }
-    if (working.has(bwrap)) return bwrap;
-    const args = [...ISOLATION, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "/bin/sh", "-c", ":"];
-    const failure = yield* trial(runtime, { command: bwrap, args, cwd: "/", env: {} });
-    if (failure !== undefined) {
-      return yield* unavailable(
-        "broken",
-        `bubblewrap does not work here: ${failure}\nIt needs user namespaces, which a container or AppArmor may forbid. Allow them, or pass allowUnsandboxed: true.`,
-      );
-    }
-    working.add(bwrap);
-    return bwrap;
+    if (!takesSize.has(bwrap)) takesSize.set(bwrap, yield* probe(bwrap));
+    if (takesSize.get(bwrap)) return { bwrap, tmpBytes: policy.tmpBytes };
+    if (!policy.tmpBytes) return { bwrap, tmpBytes: false as const };
+    return yield* unavailable(
+      "size",
+      "sandbox.tmpBytes needs bubblewrap 0.7 or later, and one that is not setuid. Install that, or leave the option out.",
+    );
   });
 
   return Sandbox.of({
     check: (policy) => Effect.asVoid(locate(policy)),
     wrap: Effect.fnUntraced(function* (given, policy, mounts = [], observer) {
       const { command, args, cwd } = given;
-      const bwrap = yield* locate(policy);
+      const { bwrap, tmpBytes } = yield* locate(policy);
       const { guarded, directory } = yield* protect(policy, mounts, observer, onHostDeath);
       const front = observer && directory ? yield* frontGit(given, policy, directory, observer) : undefined;
       const env = front?.env ?? given.env;
       const fileSystem = yield* Effect.try({
-        try: () => fileSystemArgs(guarded, [...mounts, ...(front?.mounts ?? [])]),
+        try: () => fileSystemArgs({ ...guarded, tmpBytes }, [...mounts, ...(front?.mounts ?? [])]),
         catch: (cause) => unavailable("mount", `The sandbox could not be laid out. ${messageOf(cause)}`),
       });
       // The rest of the environment is inherited, which keeps its secrets off a command line that anyone can read.

@@ -14,13 +14,22 @@ export const ISOLATION: Args = ["--unshare-all", "--new-session", "--die-with-pa
 /** What systems keep under /run that ordinary work needs: name resolution, and NixOS's programs. */
 const NEEDED: Args = ["/etc/resolv.conf", "/run/current-system"];
 
-const mountOf = ({ path, access, isDirectory }: Region): Args => {
+const TMP_BYTES = 2 ** 30;
+
+/** A directory in memory that takes writes. With no size, the kernel lets each have half of the machine's. */
+export const tmpfs = (path: string, bytes: AccessPolicy["tmpBytes"] = TMP_BYTES): Args => [
+  ...(bytes === false ? [] : ["--size", String(bytes)]),
+  "--tmpfs",
+  path,
+];
+
+const mountOf = ({ path, access, isDirectory }: Region, { tmpBytes }: AccessPolicy): Args => {
   if (access === "writable") return ["--bind", path, path];
   if (access === "readable" || access === "protected") return ["--ro-bind", path, path];
   // Yarn stops at an .npmrc that it may not open, so that reads as empty.
   if (!isDirectory && basename(path) === ".npmrc") return ["--dev-bind", "/dev/null", path];
   // Bubblewrap's other mounts allow no devices, so this one cannot even be opened.
-  return isDirectory ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
+  return isDirectory ? tmpfs(path, tmpBytes) : ["--ro-bind", "/dev/null", path];
 };
 
 /** A read-only directory put together entry by entry, so that it can take a mount point that it lacks. */
@@ -75,12 +84,14 @@ export const fileSystemArgs = (policy: AccessPolicy, requested: ReadonlyArray<Mo
   );
   return [
     ...regions.flatMap((region) => [
-      ...(rebuilt.includes(region.path) ? rebuild(region.path) : mountOf(region)),
-      ...(region.path === "/" ? ["--dev", "/dev", "--proc", "/proc"] : []),
+      ...(rebuilt.includes(region.path) ? rebuild(region.path) : mountOf(region, policy)),
+      ...(region.path === "/" ? ["--dev", "/dev", ...tmpfs("/dev/shm", policy.tmpBytes), "--proc", "/proc"] : []),
     ]),
     ...needed.flatMap((path) => reveal(policy, path)),
     ...mounts.flatMap(({ source, target, writable }) => [writable ? "--bind" : "--ro-bind", source, target]),
     // These had to take mount points first.
     ...scratch.flatMap(({ path }) => (isWithinRoots(path, targets) ? [] : ["--remount-ro", path])),
+    // /dev is in memory too, and takes no size. Its devices are mounts of their own, and stay writable.
+    ...(policy.tmpBytes === false || regions.some(({ path }) => path === "/dev") ? [] : ["--remount-ro", "/dev"]),
   ];
 };

@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema";
+import { Limit } from "../validation.ts";
 
 const Paths = Schema.optional(Schema.Array(Schema.NonEmptyString));
 
@@ -14,6 +15,8 @@ export const SandboxOptions = Schema.Struct({
   network: Schema.optional(Schema.Union([Schema.Boolean, Schema.Array(Schema.NonEmptyString)])),
   /** Prevents every change to a protected path, even where that gets in git's way, and opens no enclosing repository. */
   strict: Schema.optional(Schema.Boolean),
+  /** The size of each of `/tmp`, `/dev/shm` and `/run`, which are in memory on Linux. 1 GiB by default. */
+  tmpBytes: Schema.optional(Limit),
 });
 export type SandboxOptions = typeof SandboxOptions.Type;
 
@@ -34,6 +37,8 @@ export interface AccessPolicy {
   /** Those of `protected` that a sandbox may keep missing by taking back what appears there, with no placeholder. */
   readonly watched?: ReadonlyArray<string> | undefined;
   readonly network: boolean | ReadonlyArray<string>;
+  /** The size of each private directory that is kept in memory. The sandbox has a default. */
+  readonly tmpBytes?: Limit | undefined;
   /** The program starts a sandbox of its own inside this one. */
   readonly nested?: boolean | undefined;
   /** The program signs in by itself. On macOS that takes a loopback port to listen on, and the keychain. */

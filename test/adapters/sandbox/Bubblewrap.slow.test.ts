@@ -1,5 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { totalmem } from "node:os";
 import { join } from "node:path";
 import * as Effect from "effect/Effect";
 import fc from "fast-check";
@@ -197,4 +198,31 @@ test("by itself it refuses a list of domains, naming the other adapter", async (
     }),
   );
   expect(error.message).toContain("@anthropic-ai/sandbox-runtime");
+});
+
+const sizes = async (sandbox: SandboxOptions) =>
+  (await run(tempDir(), "df -k --output=size /tmp /dev/shm /run | tail -n 3", { sandbox })).stdout
+    .trim()
+    .split(/\s+/)
+    .map(Number);
+
+test("gives each directory in memory a gibibyte, unless the limit is lifted", async () => {
+  expect(await sizes({})).toEqual([2 ** 20, 2 ** 20, 2 ** 20]);
+  for (const size of await sizes({ tmpBytes: false })) expect(size * 1024).toBeCloseTo(totalmem() / 2, -7);
+});
+
+test("leaves no place in memory that takes more than tmpBytes", async () => {
+  const write = (bytes: number) => (dir: string) => `head -c ${bytes} /dev/zero > ${dir}/file`;
+  const small = [...["/tmp", "/dev/shm", "/run"].map(write(1000)), "echo > /dev/null"];
+  const large = ["/tmp", "/dev/shm", "/run", "/dev", ""].map(write(2_000_000));
+  expect(await succeeding(tempDir(), [...small, ...large], { sandbox: { tmpBytes: 1_000_000 } })).toEqual(small);
+});
+
+test("runs on a bubblewrap that takes no size, unless one is asked for", async () => {
+  const real = spawnSync("sh", ["-c", "command -v bwrap"], { encoding: "utf8" }).stdout.trim();
+  const bin = visibleDir({ bwrap: `#!/bin/sh\ncase " $* " in *" --size "*) exit 1;; esac\nexec ${real} "$@"\n` });
+  chmodSync(join(bin, "bwrap"), 0o755);
+  vi.stubEnv("PATH", `${bin}:${process.env.PATH}`);
+  expect((await run(tempDir(), "echo ran")).stdout).toBe("ran\n");
+  await expect(run(tempDir(), ":", { sandbox: { tmpBytes: 1_000_000 } })).rejects.toMatchObject({ detail: "size" });
 });
