@@ -30,14 +30,21 @@ const spansInLine = (line: string, scrub: Scrub): ReadonlyArray<Span> => {
   return spans;
 };
 
+/** Most of a large text has no secret, and is passed over this much at a time. */
+const BLOCK_CHARS = 4096;
+
 /** Where the secrets in a text are. One with line breaks is found a line at a time, so that lines keep their numbers. */
 export const findSecrets = (text: string, scrub: Scrub): ReadonlyArray<Span> => {
   if (scrub(text) === text) return [];
   const spans: Array<Span> = [];
-  let offset = 0;
-  for (const line of text.split("\n")) {
-    for (const { start, end } of spansInLine(line, scrub)) spans.push({ start: offset + start, end: offset + end });
-    offset += line.length + 1;
+  for (let from = 0; from < text.length;) {
+    const block = text.slice(from, text.indexOf("\n", from + BLOCK_CHARS) + 1 || text.length);
+    let offset = from;
+    for (const line of scrub(block) === block ? [] : block.split("\n")) {
+      for (const { start, end } of spansInLine(line, scrub)) spans.push({ start: offset + start, end: offset + end });
+      offset += line.length + 1;
+    }
+    from += block.length;
   }
   return spans;
 };

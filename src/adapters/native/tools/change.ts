@@ -3,11 +3,12 @@ import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import * as Result from "effect/Result";
 import * as Schema from "effect/Schema";
-import { unifiedDiff } from "../../../domain/changes/diff.ts";
+import { diffSteps } from "../../../domain/changes/diff.ts";
 import { display } from "../../../domain/changes/encoding.ts";
 import { accessTo } from "../../../domain/permissions/paths.ts";
 import type { Verdict } from "../../../domain/permissions/permissions.ts";
 import { rewrite, type RewriteOptions } from "../../../domain/changes/rewrite.ts";
+import { inSteps } from "../../../domain/changes/steps.ts";
 import { REDACTED } from "../../../domain/permissions/secrets.ts";
 import {
   authorizePath,
@@ -40,8 +41,8 @@ const rewriteOptions = ({ context, memory, options }: Workbench, { path }: Targe
   exact: options.exactWrites,
 });
 
-const diffOf = ({ memory }: Workbench, { path, shown }: Target, before: Uint8Array, after: Uint8Array): string =>
-  unifiedDiff(
+const diffOf = ({ memory }: Workbench, { path, shown }: Target, before: Uint8Array, after: Uint8Array) =>
+  diffSteps(
     shown,
     display(before, memory.encodingOf(path)) ?? `[${before.length} bytes of binary data]\n`,
     display(after, memory.encodingOf(path)) ?? Buffer.from(after).toString(),
@@ -87,7 +88,7 @@ interface Change {
 /** Shows a change for approval and makes it, unless the file is no longer the one that was shown. */
 const applyChange = Effect.fnUntraced(function* (call: Call, bench: Workbench, change: Change) {
   const { verb, given, target, before, after, unseen } = change;
-  const diff = diffOf(bench, target, before?.bytes ?? NOTHING, after);
+  const diff = yield* inSteps(diffOf(bench, target, before?.bytes ?? NOTHING, after));
   const title = `${verb} ${target.shown}`;
   const links = yield* hardLinksOf(bench, before);
   const verdict = yield* authorizePath(call, bench, { given, target, access: "write", title, diff });
@@ -148,7 +149,7 @@ old_string must occur once unless replace_all is set: include just enough lines 
     const before = yield* snapshot(bench, target);
     if (before === undefined) return yield* missing(bench, target);
     const edit = { search: old_string, replacement: new_string, all: replace_all };
-    const edited = replaceText(before.bytes, edit, rewriteOptions(bench, target));
+    const edited = yield* inSteps(replaceText(before.bytes, edit, rewriteOptions(bench, target)));
     if (Result.isFailure(edited)) return yield* refuse(`${target.shown} was not changed. ${edited.failure}`);
     const { bytes: after, count } = edited.success;
     const { diff, note } = yield* applyChange(call, bench, { verb: "Edit", given, target, before, after });
@@ -190,7 +191,7 @@ const survey = Effect.fnUntraced(function* (bench: Workbench, given: string) {
       : bytes && size <= MAX_SHOWN_BYTES
         ? display(bytes, bench.memory.encodingOf(target.path))
         : undefined;
-  const diff = unifiedDiff(target.shown, lost ?? `[${size} bytes]\n`, "");
+  const diff = yield* inSteps(diffSteps(target.shown, lost ?? `[${size} bytes]\n`, ""));
   const stamp = [target.path, Option.getOrNull(info.ino), Option.getOrNull(info.mtime)?.getTime(), diff].join("\0");
   return { target, bytes, diff, stamp };
 });

@@ -3,7 +3,9 @@ import { decodeExactly, display, type ExactText } from "../../../domain/changes/
 import { describeDifference, findLookalike } from "../../../domain/changes/lookalikes.ts";
 import { findSecrets, type Span, unmask, withMasks } from "../../../domain/changes/masks.ts";
 import { explainUnwritable, type RewriteOptions, toBytes, withLineEnds } from "../../../domain/changes/rewrite.ts";
+import type { Steps } from "../../../domain/changes/steps.ts";
 import { REDACTED } from "../../../domain/permissions/secrets.ts";
+import { TextRun } from "../../../domain/session/textRun.ts";
 import { head, tail } from "../../../domain/text.ts";
 
 /** What `Edit` asks for. Both texts are literal. */
@@ -53,21 +55,18 @@ const offsetsBehind = (secrets: ReadonlyArray<Span>): ((offset: number) => numbe
 };
 
 /** Where `search` is in the text as the model sees it. Nothing matches part of a secret, or part of its mask. */
-const occurrences = (text: string, search: string, secrets: ReadonlyArray<Span>) => {
-  const [view, behind] = [withMasks(text, secrets), offsetsBehind(secrets)];
-  const found: Array<Span> = [];
-  let overlaps = false;
+function* occurrences(view: string, search: string, secrets: ReadonlyArray<Span>) {
+  const behind = offsetsBehind(secrets);
   for (let at = view.indexOf(search); at >= 0;) {
     const [start, end] = [behind(at), behind(at + search.length)];
     const whole = start !== undefined && end !== undefined;
-    if (whole && found.push({ start, end }) === 1) {
-      const next = view.indexOf(search, at + 1);
-      overlaps = next >= 0 && next < at + search.length;
-    }
+    if (whole) yield { at, start, end };
     at = view.indexOf(search, at + (whole ? search.length : 1));
   }
-  return { found, overlaps };
-};
+}
+
+/** How many occurrences are dealt with between two pauses. */
+const STEP = 20_000;
 
 const explainMiss = (shown: string, search: string, file: ExactText): string => {
   if (/^ *\d+\t/.test(search)) return "Leave out the line number and the tab that Read puts before each line.";
@@ -87,11 +86,11 @@ const explainMiss = (shown: string, search: string, file: ExactText): string => 
 };
 
 /** Replaces text in a file's bytes and leaves every other byte as it is. A failure says how to recover. */
-export const replaceText = (
+export function* replaceText(
   bytes: Uint8Array,
   edit: Replacement,
   options: RewriteOptions = NO_SECRETS,
-): Result.Result<{ readonly bytes: Uint8Array; readonly count: number }, string> => {
+): Steps<Result.Result<{ readonly bytes: Uint8Array; readonly count: number }, string>> {
   const { scrub, encoding } = options;
   const file = decodeExactly(bytes, encoding);
   if (file === undefined) return Result.fail("The file is binary, and Edit changes only text.");
@@ -108,18 +107,24 @@ export const replaceText = (
   // Read shows no CR, so LF stands for either line end. Search text that spells out a CR is taken at its word.
   const literal = search.includes("\r");
   const view = literal ? content : content.replaceAll("\r\n", "\n");
-  const { found, overlaps } = occurrences(view, search, findSecrets(view, scrub));
-  if (found.length === 0) {
-    const text = file.damaged ? (display(bytes, encoding) ?? "").replaceAll("\r\n", "\n") : view;
-    const shown = withMasks(text, findSecrets(text, scrub));
+  const secrets = findSecrets(view, scrub);
+  const masked = withMasks(view, secrets);
+  let [count, overlaps] = [0, false];
+  for (const { at } of occurrences(masked, search, secrets)) {
+    if (++count === 1) overlaps = masked.slice(at + 1, at + 2 * search.length - 1).includes(search);
+    if (count % STEP === 0) yield;
+  }
+  if (count === 0) {
+    const text = file.damaged ? (display(bytes, encoding) ?? "").replaceAll("\r\n", "\n") : undefined;
+    const shown = text === undefined ? masked : withMasks(text, findSecrets(text, scrub));
     return Result.fail(`old_string is not in the file. ${explainMiss(shown, edit.search, file)}`);
   }
-  if (!edit.all && (found.length > 1 || overlaps)) {
+  if (!edit.all && (count > 1 || overlaps)) {
     return Result.fail(
-      `old_string occurs ${Math.max(found.length, 2)} times. Add lines around it to single one out, or set replace_all.`,
+      `old_string occurs ${Math.max(count, 2)} times. Add lines around it to single one out, or set replace_all.`,
     );
   }
-  if (content.length + found.length * (replacement.length - search.length) > MAX_FILE_BYTES) {
+  if (content.length + count * (replacement.length - search.length) > MAX_FILE_BYTES) {
     return Result.fail("The edit would make the file larger than 16 MiB.");
   }
 
@@ -127,20 +132,21 @@ export const replaceText = (
   const restore = restorer(search, replacement, options);
   const lastBreak = content.lastIndexOf("\n");
   let nextBreak = -1;
-  let result = "";
-  let kept = 0;
-  for (const span of found) {
+  const result = new TextRun();
+  let [kept, done] = [0, 0];
+  for (const span of occurrences(masked, search, secrets)) {
+    if (++done % STEP === 0) yield;
     const [start, end] = [offset(span.start), offset(span.end)];
     const restored = restore(view.slice(span.start, span.end));
     if (Result.isFailure(restored)) return Result.fail(restored.failure);
     if (nextBreak < start) nextBreak = start > lastBreak ? lastBreak : content.indexOf("\n", start);
     const nearest = content[nextBreak - 1] === "\r" ? "\r\n" : "\n";
-    result += content.slice(kept, start);
-    result += literal ? restored.success : withLineEnds(restored.success, content.slice(start, end), nearest);
+    result.append(content.slice(kept, start));
+    result.append(literal ? restored.success : withLineEnds(restored.success, content.slice(start, end), nearest));
     kept = end;
   }
-  return Result.map(toBytes(file, result + content.slice(kept)), (edited) => ({ bytes: edited, count: found.length }));
-};
+  return Result.map(toBytes(file, result.slice(0) + content.slice(kept)), (edited) => ({ bytes: edited, count }));
+}
 
 /** Gives the replacement for a matched text, with its secrets. One mask in place of one is the same, however it is named. */
 const restorer = (search: string, replacement: string, options: RewriteOptions) => {

@@ -2,9 +2,10 @@ import * as Result from "effect/Result";
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { replaceText } from "../../../../src/adapters/native/tools/replace.ts";
+import { atOnce } from "../../../../src/domain/changes/steps.ts";
 
 const edit = (bytes: Uint8Array | string, search: string, replacement: string, all = false) =>
-  Result.match(replaceText(Buffer.from(bytes), { search, replacement, all }), {
+  Result.match(atOnce(replaceText(Buffer.from(bytes), { search, replacement, all })), {
     onSuccess: (edited) => Buffer.from(edited.bytes),
     onFailure: (reason) => reason,
   });
