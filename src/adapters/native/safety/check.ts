@@ -1,5 +1,16 @@
 import { posix } from "node:path";
-import { type AndOr, type Command, type For, forEachChild, parse, type Redirect, type SyntaxNode } from "unbash";
+import { runInNewContext } from "node:vm";
+import {
+  type AndOr,
+  type Command,
+  type CommandArgument,
+  type For,
+  forEachChild,
+  parse,
+  type Redirect,
+  type SyntaxNode,
+} from "unbash";
+import { at } from "../../../domain/json.ts";
 import { absolute, judgeMention, judgeProgram, judgeWrite, type Place } from "./rules.ts";
 import { assignmentsOf, followable } from "./variables.ts";
 import { expand, isDynamic, operands, UNKNOWN, WILDCARD } from "./words.ts";
@@ -13,6 +24,14 @@ const MAX_ROUNDS = 8;
 const MAX_FOLLOWED = 32;
 const MAX_CWD = 1024;
 const TOO_DEEP = "it is nested too deeply to check";
+/** Braces, loops and `find` multiply a command's words. All of them together may have this many characters. */
+const MAX_WORK = 2_000_000;
+/** What a word or a node counts for besides its text. */
+const ITEM_WORK = 32;
+/** A command longer than this is checked under a deadline as well. */
+const QUICK_CHARS = 2048;
+const MAX_CHECK_MS = 2000;
+const TOO_LARGE = "it is too much to check";
 const DOWNLOADERS = /^(curl|wget|nc|ncat|base64|xxd|openssl)$/;
 const INTERPRETERS = /^(python[\d.]*|node|perl|ruby|php)$/;
 
@@ -25,14 +44,23 @@ export const nodesOf = (root: SyntaxNode): Array<SyntaxNode> => {
 
 const nameOf = (node: SyntaxNode): string => (node.type === "Command" ? posix.basename(node.name?.value ?? "") : "");
 
+const isFork = (node: SyntaxNode): boolean =>
+  node.type === "Pipeline" || (node.type === "Statement" && Boolean(node.background));
+
+/** Of the nodes of a tree, the names of the commands that run in a process of their own. */
+const forkedNames = (nodes: ReadonlyArray<SyntaxNode>): ReadonlyArray<string> => {
+  const forked = new Set<SyntaxNode>();
+  for (const node of nodes) if (isFork(node) || forked.has(node)) forEachChild(node, (child) => forked.add(child));
+  return Array.from(forked, nameOf);
+};
+
 /** The hazards that lie in how commands are joined, not in any one of them. */
-const judgeShape = (node: SyntaxNode): string | undefined => {
+const judgeShape = (node: SyntaxNode, spend: (work: number) => void): string | undefined => {
   if (node.type === "Script" && node.errors?.length) return `it could not be parsed (${node.errors[0]?.message})`;
   if (node.type === "Function") {
-    const forks = nodesOf(node.body).filter(
-      (inner) => inner.type === "Pipeline" || (inner.type === "Statement" && inner.background),
-    );
-    if (forks.some((fork) => nodesOf(fork).map(nameOf).includes(node.name.value))) return "it multiplies itself";
+    const body = nodesOf(node.body);
+    spend(body.length * ITEM_WORK);
+    if (forkedNames(body).includes(node.name.value)) return "it multiplies itself";
   }
   if (node.type === "Pipeline") {
     const source = node.commands.findIndex((command) => DOWNLOADERS.test(nameOf(command)));
@@ -43,11 +71,7 @@ const judgeShape = (node: SyntaxNode): string | undefined => {
   return undefined;
 };
 
-/**
- * Why a shell command is flagged, or `undefined`. It looks for mistakes that are hard to undo, and for commands that
- * cannot be read. It does not see into scripts or interpreters: the sandbox is what confines a command.
- */
-export const checkCommand = (
+const judgeCommand = (
   command: string,
   policy: Place["policy"],
   environment: Readonly<Record<string, string>>,
@@ -61,6 +85,16 @@ export const checkCommand = (
   let reason: string | undefined;
   let nesting = 0;
   const flag = (found: string | undefined) => void (reason ??= found);
+  let work = 0;
+  const spend = (more: number) => flag((work += more) > MAX_WORK ? TOO_LARGE : undefined);
+  /** Any word may be judged as a path from the current directory. */
+  const spendOn = (words: ReadonlyArray<string>) =>
+    spend(words.reduce((sum, word) => sum + word.length + place.cwd.length + ITEM_WORK, 0));
+  const wordsOf = (word: CommandArgument): ReadonlyArray<string> => {
+    const words = reason === undefined ? expand(word, variables) : [];
+    spend(words.reduce((sum, { length }) => sum + length + ITEM_WORK, 0));
+    return words;
+  };
   const moveTo = (cwd: string, certain: boolean) => {
     place = { ...place, cwd: cwd.length > MAX_CWD ? UNKNOWN : cwd, certain };
     variables.set("PWD", place.cwd);
@@ -72,8 +106,10 @@ export const checkCommand = (
   };
   const keepFollowing = (count: number) => followed.splice(count).forEach((name) => variables.delete(name));
 
-  const run = ([program, ...args]: ReadonlyArray<string>, input: string, depth: number): void => {
-    if (program === undefined) return;
+  const run = (argv: ReadonlyArray<string>, input: string, depth: number): void => {
+    spendOn(argv);
+    const [program, ...args] = argv;
+    if (program === undefined || reason !== undefined) return;
     if (depth > MAX_DEPTH) return flag(TOO_DEEP);
     const name = posix.basename(program);
     if (isDynamic(name) || name.includes(WILDCARD)) return flag("its program is known only when it runs");
@@ -85,18 +121,21 @@ export const checkCommand = (
     for (const inner of unwrap(name, args)) {
       if (inner !== "stdin" && "argv" in inner) run(inner.argv, input, depth + 1);
       else readApart(inner === "stdin" ? input : inner.source, name === "trap", depth + 1);
+      if (reason !== undefined) return;
     }
   };
 
   const inputOf = ({ redirects }: Command): string => {
     const last = redirects.findLast(({ operator }) => operator.startsWith("<"));
-    if (last?.type === "HereString" && last.target) return expand(last.target, variables).join(" ");
+    if (last?.type === "HereString" && last.target) return wordsOf(last.target).join(" ");
     if (last?.type !== "HereDoc") return UNKNOWN;
     return (last.body.parts ?? []).every(({ type }) => type === "Literal") ? last.body.text : UNKNOWN;
   };
 
   const redirect = ({ operator, target }: Redirect) => {
-    for (const word of target === undefined ? [] : expand(target, variables)) {
+    const words = target === undefined ? [] : wordsOf(target);
+    spendOn(words);
+    for (const word of words) {
       if (operator.endsWith("&") && /^(\d+-?|-)$/.test(word)) continue;
       flag(judgeMention(word, place) ?? (operator.includes(">") ? judgeWrite(word, place) : undefined));
     }
@@ -128,7 +167,7 @@ export const checkCommand = (
 
   /** Reads a short loop once for each of its values. */
   const visitLoop = (loop: For, depth: number) => {
-    const values = loop.wordlist?.flatMap((word) => expand(word, variables)) ?? [];
+    const values = loop.wordlist?.flatMap(wordsOf) ?? [];
     const known = values.length <= MAX_ROUNDS && values.every((value) => canFollow(loop.name.value, value));
     if (unrolling || values.length === 0 || !known) return visitChildren(loop, depth);
     unrolling = true;
@@ -142,7 +181,8 @@ export const checkCommand = (
   const visit = (node: SyntaxNode, depth: number): void => {
     if (reason !== undefined) return;
     if (nesting === MAX_NESTING) return flag(TOO_DEEP);
-    flag(judgeShape(node));
+    spend(ITEM_WORK);
+    flag(judgeShape(node, spend));
     const [{ cwd, certain }, count] = [place, followed.length];
     nesting += 1;
     if (node.type === "AndOr") visitChain(node, depth);
@@ -152,11 +192,7 @@ export const checkCommand = (
     if (node.type === "Assignment") variables.delete(node.name);
     if (node.type === "Redirect") redirect(node);
     if (node.type === "Command" && node.name !== undefined) {
-      run(
-        [node.name, ...node.args].flatMap((word) => expand(word, variables)),
-        inputOf(node),
-        depth,
-      );
+      run([node.name, ...node.args].flatMap(wordsOf), inputOf(node), depth);
     }
     // What was set inside anything else may not have been, or only in another shell.
     if (node.type !== "AndOr" && (node.type !== "Statement" || node.background)) keepFollowing(count);
@@ -172,12 +208,29 @@ export const checkCommand = (
     for (const [name, value] of unseen) if (value !== undefined) variables.set(name, value);
   };
 
-  const read = (source: string, depth: number): void =>
-    isDynamic(source)
-      ? flag("it runs shell code that is known only when it runs")
-      : visit(parse(source.replaceAll(WILDCARD, "*")), depth);
+  const read = (source: string, depth: number): void => {
+    if (isDynamic(source)) return flag("it runs shell code that is known only when it runs");
+    spend(source.length);
+    if (reason === undefined) visit(parse(source.replaceAll(WILDCARD, "*")), depth);
+  };
 
   moveTo(policy.workdir, true);
   read(command, 0);
   return reason;
+};
+
+/**
+ * Why a shell command is flagged, or `undefined`. It looks for mistakes that are hard to undo, and for commands that
+ * cannot be read. It does not see into scripts or interpreters: the sandbox is what confines a command.
+ */
+export const checkCommand: typeof judgeCommand = (command, ...rest) => {
+  const judge = () => judgeCommand(command, ...rest);
+  if (command.length <= QUICK_CHARS) return judge();
+  try {
+    // The parser takes seconds over thousands of open substitutions or here-documents, and only this can stop it.
+    return runInNewContext("judge()", { judge }, { timeout: MAX_CHECK_MS }) as string | undefined;
+  } catch (error) {
+    if (at(error, "code") === "ERR_SCRIPT_EXECUTION_TIMEOUT") return TOO_LARGE;
+    throw error;
+  }
 };

@@ -67,27 +67,32 @@ const xargs = (args: ReadonlyArray<string>): ReadonlyArray<Inner> => {
   return [{ argv: replace ? rest.map((arg) => (arg === (replace[1] || "{}") ? UNKNOWN : arg)) : [...rest, UNKNOWN] }];
 };
 
-const find = (args: ReadonlyArray<string>): ReadonlyArray<Inner> => {
+/** The most arguments that `{}` is replaced with in one command. */
+const MAX_FOUND = 10_000;
+
+/** Its commands are made one at a time, since each may be as long as the whole. */
+function* find(args: ReadonlyArray<string>): Iterable<Inner> {
   const rest = args.filter((arg) => !/^-[HLP]$/.test(arg));
   const firstTest = rest.findIndex((arg) => /^[-(!]/.test(arg));
   const starts = firstTest > 0 ? rest.slice(0, firstTest) : ["."];
   const names = rest.filter((_, index) => /^-i?(name|path|regex)$/.test(rest[index - 1] ?? ""));
   const selective =
     names.some((name) => name !== "*") || rest.some((arg) => /^-(empty|[acm]time|[acm]min|newer)$/.test(arg));
-  const found = starts.map((start) =>
-    selective ? `${start}/${names.includes(".git") && !rest.includes("-prune") ? ".git" : "found"}` : start,
-  );
-  return rest.flatMap((arg, index): ReadonlyArray<Inner> => {
-    if (arg === "-delete") return [{ argv: ["rm", "-r", ...found] }];
-    if (!/^-(exec|ok)(dir)?$/.test(arg)) return [];
-    const end = rest.findIndex((word, at) => at > index && (word === ";" || word === "+"));
-    const argv = rest.slice(index + 1, end < 0 ? undefined : end);
-    return [{ argv: argv.flatMap((word, at) => (word !== "{}" ? [word] : at === 0 ? [UNKNOWN] : found)) }];
-  });
-};
+  const leaf = names.includes(".git") && !rest.includes("-prune") ? ".git" : "found";
+  const found = starts.map((start) => (selective ? `${start}/${leaf}` : start));
+  for (const [index, arg] of rest.entries()) {
+    if (arg === "-delete") yield { argv: ["rm", "-r", ...found] };
+    if (!/^-(exec|ok)(dir)?$/.test(arg)) continue;
+    let end = index + 1;
+    while (end < rest.length && rest[end] !== ";" && rest[end] !== "+") end++;
+    const argv = rest.slice(index + 1, end);
+    if (argv.filter((word) => word === "{}").length * found.length > MAX_FOUND) yield { source: UNKNOWN };
+    else yield { argv: argv.flatMap((word, at) => (word !== "{}" ? [word] : at === 0 ? [UNKNOWN] : found)) };
+  }
+}
 
 /** What the program `name` would run, given these arguments. */
-export const unwrap = (name: string, args: ReadonlyArray<string>): ReadonlyArray<Inner> => {
+export const unwrap = (name: string, args: ReadonlyArray<string>): Iterable<Inner> => {
   const prefix = PREFIXES.get(name);
   if (prefix !== undefined) return [{ argv: afterOptions(args, prefix.valued).slice(prefix.operands) }];
   if (SHELLS.has(name)) return shell(args);

@@ -216,3 +216,19 @@ it("flags what is nested too deeply to read", () => {
     expect(check(command)).toBeDefined();
   }
 });
+
+it.for([
+  ["braces", `rm ${"{a,b}{a,b}{a,b}{a,b}{a,b}{a,b} ".repeat(1000)}`],
+  ["paths in a deep directory", `cd ${"a/".repeat(500)}; rm ${"a ".repeat(5000)}`],
+  ["find's actions", `find ${"a ".repeat(3000)}${"-delete ".repeat(1000)}`],
+  ["find's commands", `find a ${"-exec ".repeat(2000)}ls`],
+  ["one input for many shells", `find a ${"-exec sh \\; ".repeat(500)}<<<'${"a;".repeat(3000)}'`],
+])("flags a command that %s multiply beyond checking", ([, command]) => {
+  expect(check(command!)).toBe("it is too much to check");
+});
+
+it("passes a long command that is plain", () => {
+  expect(check("cd a;".repeat(2000))).toBeUndefined();
+  expect(check(`cat > a.js <<'END'\n${"$(a).b(() => { c });\n".repeat(6000)}END`)).toBeUndefined();
+  expect(check(`wc -l ${"src/some/directory/file.ts ".repeat(2000)}`)).toBeUndefined();
+});
