@@ -9,7 +9,9 @@ import * as Option from "effect/Option";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import { isTooDeep } from "../../domain/json.ts";
+import { ModelError } from "../../domain/model/model.ts";
 import { type AssistantPart, callsOf, type Seal, ToolCallPart } from "../../domain/model/modelMessage.ts";
+import type { ReplyMeter } from "../../domain/model/replySize.ts";
 import type { ModelListener, ModelReply, ModelRequest } from "../../ports/Model.ts";
 import { joinBursts } from "./bursts.ts";
 import type { Bill, Dialect } from "./dialect.ts";
@@ -60,6 +62,17 @@ const report = (listener: ModelListener, { usage: { cacheRead, cacheWrite, ...us
     costUsd,
   );
 
+/** What a block or a call counts for besides its text, so that a flood of empty ones reaches the limit too. */
+const PART_CHARS = 128;
+
+/** How much a part adds to a reply. A call's arguments come in deltas and then whole, or only whole. */
+const sizeOf = (part: LanguageModelV4StreamPart, streamedCalls: Set<string>): number => {
+  if (part.type === "raw") return 0;
+  if (part.type === "tool-input-delta") streamedCalls.add(part.id);
+  if ("delta" in part) return Math.max(1, part.delta.length);
+  return PART_CHARS + (part.type === "tool-call" && !streamedCalls.delete(part.toolCallId) ? part.input.length : 0);
+};
+
 /**
  * Reads a client's stream into a reply, and throws unless it arrived whole. Given `tagged`, it also looks in the text for
  * thinking, and for calls of those tools. This runs for every delta, so it uses no Effect.
@@ -67,7 +80,7 @@ const report = (listener: ModelListener, { usage: { cacheRead, cacheWrite, ...us
 export const readReply = async (
   stream: ReadableStream<LanguageModelV4StreamPart>,
   dialect: Dialect,
-  listener: ModelListener,
+  listener: ModelListener & ReplyMeter,
   tagged?: ModelRequest["tools"],
 ): Promise<ModelReply> => {
   const content: Array<AssistantPart> = [];
@@ -160,8 +173,15 @@ export const readReply = async (
   };
 
   const reader = stream.getReader();
+  const streamedCalls = new Set<string>();
   try {
-    for (let next = await reader.read(); !next.done; next = await reader.read()) take(next.value);
+    for (let next = await reader.read(); !next.done; next = await reader.read()) {
+      if (listener.admit?.(sizeOf(next.value, streamedCalls)) === false) {
+        await reader.cancel();
+        throw new ModelError({ reason: "bad_reply", message: "The reply is too large" });
+      }
+      take(next.value);
+    }
     if (errors.length > 0) throw errors[0];
     const stopReason = stopReasonOf(finish, incomplete);
     const written = tags?.end(callsOf(content).length === 0) ?? [];

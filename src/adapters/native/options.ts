@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema";
 import { ModelString } from "../../domain/model/model.ts";
-import { Milliseconds } from "../../domain/validation.ts";
+import { Limit, Milliseconds } from "../../domain/validation.ts";
 import { LoopHandlers } from "./handlers.ts";
 import { ToolboxOptions } from "./tools/options.ts";
 
@@ -35,6 +35,8 @@ export const LoopOptions = Schema.Struct({
   ),
   /** How long a model may send nothing before its request is retried; five minutes by default. */
   streamIdleTimeoutMs: optional(Milliseconds),
+  /** The characters of text, thinking and calls in one reply; 8 million by default. */
+  maxReplyChars: optional(Limit),
   ...ToolboxOptions.fields,
 });
 export type LoopOptions = typeof LoopOptions.Type;

@@ -9,6 +9,8 @@ import { AuthRequiredError, RateLimitedError, TurnFailedError } from "../../doma
 import type { TokenUsage } from "../../domain/session/events.ts";
 import { ModelError, RefusalError } from "../../domain/model/model.ts";
 import { isBlankReply } from "../../domain/model/modelMessage.ts";
+import { MAX_REPLY_CHARS, type ReplyMeter, replyTooLarge } from "../../domain/model/replySize.ts";
+import { limitOf } from "../../domain/validation.ts";
 import type { ModelListener, ModelRequest } from "../../ports/Model.ts";
 import { endChatSpan, startChatSpan } from "./span.ts";
 import { type Turn, warn } from "./turn.ts";
@@ -45,12 +47,14 @@ export const failedWith =
   (error: { readonly _tag: string }): error is ModelError =>
     error instanceof ModelError && reasons.includes(error.reason);
 
-/** One attempt: streams its deltas, holds it to the idle deadline, and reports its tokens however it ends. */
+/** One attempt: streams its deltas, holds it to the idle deadline and the size limit, and reports its tokens however it ends. */
 const attempt = Effect.fnUntraced(function* (turn: Turn, request: ModelRequest, onCostly: () => void) {
   const { emit, model, conversation } = turn;
   const clock = yield* Clock.Clock;
   const round = turn.rounds.current;
   const idleMs = turn.options.streamIdleTimeoutMs ?? IDLE_TIMEOUT_MS;
+  const maxChars = limitOf(turn.options.maxReplyChars, MAX_REPLY_CHARS);
+  let size = 0;
   let heardAt = clock.currentTimeMillisUnsafe();
   let usage: TokenUsage | undefined;
   let charged: number | undefined;
@@ -60,8 +64,9 @@ const attempt = Effect.fnUntraced(function* (turn: Turn, request: ModelRequest, 
   let shown = request.purpose === "turn";
 
   const alive = () => void (heardAt = clock.currentTimeMillisUnsafe());
-  const listener: ModelListener = {
+  const listener: ModelListener & ReplyMeter = {
     alive,
+    admit: (chars) => (size += chars) <= maxChars,
     text: (text) => {
       alive();
       generated = true;
@@ -105,7 +110,7 @@ const attempt = Effect.fnUntraced(function* (turn: Turn, request: ModelRequest, 
     if (Exit.hasInterrupts(exit) && said !== "")
       conversation.add({ role: "assistant", model: model.name, content: [{ type: "text", text: turn.scrub(said) }] });
     return endChatSpan(span, exit, usage);
-  });
+  }).pipe(Effect.mapError((error) => (size > maxChars ? replyTooLarge(model.name, maxChars) : error)));
   const silent = isBlankReply(reply.content) && !/\S/.test(said);
   return { ...reply, silent, contextTokens: usage && promptTokens(usage) + usage.outputTokens };
 });

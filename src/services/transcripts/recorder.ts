@@ -7,6 +7,7 @@ import {
   isSameRun,
   type SessionEvent,
 } from "../../domain/session/events.ts";
+import { type LogLimits, RECORD_CHARS, turnLimitOf } from "../../domain/session/limits.ts";
 import { isWellFormed } from "../../domain/session/log.ts";
 import type { Secrets } from "../../domain/permissions/secrets.ts";
 import type { Journal } from "./journal.ts";
@@ -19,12 +20,17 @@ export interface Recorder {
   readonly record: (event: EventBody) => SessionEvent;
   /** Lets go of text that was held back in case it began a secret. */
   readonly flush: () => void;
+  /** Starts the count towards the limit again. */
+  readonly renew: () => void;
 }
 
 /** What a session's recorders share. */
 export interface RecorderOptions {
   readonly journal: Journal;
   readonly secrets: Secrets;
+  readonly options: LogLimits;
+  /** Told once when the limit is passed. Without it, the log gets a notice. */
+  readonly onFull?: ((limit: number) => void) | undefined;
   /** Sees every event but deltas. */
   readonly observe?: ((event: EventBody) => void) | undefined;
 }
@@ -34,35 +40,65 @@ const ASIDES = new Set(["agent_update", "notice", "plan", "client_activity", "to
 
 const ENVELOPE = { sessionId: "", turnId: null, at: "", metadata: {} };
 
-/** Makes a recorder that scrubs secrets across chunks, redacts, and keeps calls and results in pairs. */
-export const makeRecorder = ({ journal, secrets, observe }: RecorderOptions, turnId: string | null): Recorder => {
+/** What is recorded even past the limit: the bill, and the end of a call that the log has. */
+const OWED = new Set(["usage", "tool_result"]);
+
+/** Makes a recorder that scrubs secrets across chunks, redacts, keeps calls and results in pairs, and holds a limit. */
+export const makeRecorder = (parts: RecorderOptions, turnId: string | null): Recorder => {
+  const { journal, secrets, observe } = parts;
+  const limit = turnLimitOf(parts.options);
   const openCalls = new Set<string>();
   let held: Delta | undefined;
 
+  let size = 0;
+
+  const onFull =
+    parts.onFull ??
+    (() => {
+      const message = `The agent sent more than ${limit} characters outside a turn. Until the next turn, the rest is dropped.`;
+      record({ type: "notice", level: "warning", code: "output_dropped", message });
+    });
+
+  const count = (chars: number): void => {
+    const before = size;
+    size += chars;
+    if (before <= limit && size > limit) onFull(limit);
+  };
+
+  const appendText = (delta: Delta): void => {
+    const last = journal.last();
+    journal.appendText(turnId, delta);
+    count(delta.text.length + (journal.last() === last ? 0 : RECORD_CHARS));
+  };
+
   const flush = (): void => {
-    if (held !== undefined) journal.appendText(turnId, { ...held, text: secrets.scrub(held.text) });
+    const rest = held;
     held = undefined;
+    if (rest !== undefined) appendText({ ...rest, text: secrets.scrub(rest.text) });
   };
 
   const stream = (delta: Delta): void => {
     if (delta.text === "") return;
-    if (secrets.isEmpty) return journal.appendText(turnId, delta);
+    if (secrets.isEmpty) return appendText(delta);
     if (!isSameRun(held, delta)) flush();
     const [ready, rest] = secrets.split((held?.text ?? "") + delta.text);
     held = rest === "" ? undefined : { ...delta, text: rest };
-    if (ready !== "") journal.appendText(turnId, { ...delta, text: ready });
+    if (ready !== "") appendText({ ...delta, text: ready });
   };
 
   const append = (event: EventBody): SessionEvent => {
     if (event.type === "stream_reset") held = undefined;
     if (!ASIDES.has(event.type)) flush();
     observe?.(event);
-    return journal.append(turnId, event);
+    const stored = journal.append(turnId, event);
+    count(JSON.stringify(event).length + RECORD_CHARS);
+    return stored;
   };
 
   const record = (event: EventBody): SessionEvent => append(present(event, secrets));
 
   const emit = (event: BackendEvent): void => {
+    if (size > limit && !OWED.has(event.type)) return;
     if (isDelta(event)) return stream(event);
     const shown = present(event, secrets);
     // Stored as it is, a malformed event would make the transcript unreadable.
@@ -78,5 +114,5 @@ export const makeRecorder = ({ journal, secrets, observe }: RecorderOptions, tur
     append(shown);
   };
 
-  return { emit, record, flush };
+  return { emit, record, flush, renew: () => void (size = 0) };
 };

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect";
 import * as Scope from "effect/Scope";
 import * as Tracer from "effect/Tracer";
 import { DEFAULT_APPROVAL_TIMEOUT_MS, type SendOptions, type SessionOptions } from "../../domain/session/options.ts";
+import type { LogLimits } from "../../domain/session/limits.ts";
 import { isSupervised } from "../../domain/permissions/permissions.ts";
 import { type Budget, NO_SPEND, overspent } from "../../domain/spend/spend.ts";
 import type { BackendTurn, Channel } from "../../ports/AgentBackend.ts";
@@ -17,7 +18,7 @@ import type { TurnSpans } from "./spans.ts";
 /** What all the turns of a session work with. */
 export interface SessionParts extends Pick<RecorderOptions, "journal" | "secrets"> {
   readonly sessionId: string;
-  readonly options: SessionOptions;
+  readonly options: SessionOptions & LogLimits;
   readonly tools: ToolSet;
   readonly inbox: Inbox;
   readonly calling: CallingSession;
@@ -26,7 +27,7 @@ export interface SessionParts extends Pick<RecorderOptions, "journal" | "secrets
 }
 
 /** The turn that a channel is for. */
-export interface ChannelTurn extends Omit<Recorder, "flush">, Omit<DecidingTurn, "rules" | "overseer"> {
+export interface ChannelTurn extends Pick<Recorder, "emit" | "record">, Omit<DecidingTurn, "rules" | "overseer"> {
   readonly turnId: string;
   readonly send: SendOptions;
   readonly spans: TurnSpans;

@@ -15,6 +15,7 @@ import {
   TurnwiseError,
 } from "../../domain/errors.ts";
 import type { EventBody, EventOf } from "../../domain/session/events.ts";
+import { turnTooLarge } from "../../domain/session/limits.ts";
 import type { SendOptions } from "../../domain/session/options.ts";
 import { outputInstruction, parseOutput } from "../../domain/session/output.ts";
 import { finalAnswerOf, looseEnds, type Outcome, outputOf, turnEnd } from "../../domain/session/turn.ts";
@@ -71,7 +72,8 @@ export const makeTurn = (session: SessionParts, request: TurnRequest): TurnRun =
   const { sessionId, journal, secrets, inbox, options } = session;
   const { turnId, text, send, backend, digest, spans } = request;
   const from = journal.last();
-  const own = makeRecorder({ journal, secrets, observe: spans.observe }, turnId);
+  const onFull = (limit: number) => stop({ status: "errored", error: turnTooLarge(limit) });
+  const own = makeRecorder({ journal, secrets, options, onFull, observe: spans.observe }, turnId);
   const stopped = Deferred.makeUnsafe<void>();
   const steering = Semaphore.makeUnsafe(1);
   let phase: "waiting" | "prompting" | "finishing" | "ended" = "waiting";
@@ -101,6 +103,7 @@ export const makeTurn = (session: SessionParts, request: TurnRequest): TurnRun =
   // 1. The prompt is in the log before anything is done about it.
   const begin = Effect.suspend(() => {
     request.idle.flush();
+    request.idle.renew();
     const content = send.content?.length ? send.content.map(attachmentOf) : undefined;
     return journal.commit(turnId, present({ type: "turn_start", prompt: text, content }, secrets));
   });
