@@ -107,6 +107,9 @@ export const bareCalls = (reply: string, tools: ModelRequest["tools"]): Array<Ca
 
 const write = ({ name, input }: ToolCallPart) => `<tool_call>${JSON.stringify({ name, arguments: input })}</tool_call>`;
 
+/** A model that was never trained on results takes one for an example, and makes the same call again. */
+const WHAT_NEXT = "That is the tool's result. If it has what you need, answer my request now, in plain words.";
+
 const asText = (message: ModelMessage): ModelMessage => {
   if (message.role === "user") return message;
   if (message.role === "assistant") {
@@ -117,7 +120,7 @@ const asText = (message: ModelMessage): ModelMessage => {
   }
   // A result is data, so it must not be able to close its own tag and go on as the user.
   const result = message.content.replaceAll("</tool_response", "<\\/tool_response");
-  const { content } = userText(`<tool_response>\n${result}\n</tool_response>\n`);
+  const { content } = userText(`<tool_response>\n${result}\n</tool_response>\n${WHAT_NEXT}\n`);
   return { role: "user", content: [...content, ...(message.images ?? [])] };
 };
 

@@ -152,7 +152,7 @@ describe("a model that is served without tools has them described, and can use t
       expect.stringContaining('{"name":"echo"'),
       "Go",
       script[0]!.text,
-      '<tool_response>\n{"n":"<\\/tool_response>"}\n</tool_response>\n',
+      expect.stringContaining('<tool_response>\n{"n":"<\\/tool_response>"}\n</tool_response>\n'),
     ]);
   };
 
