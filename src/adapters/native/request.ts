@@ -183,6 +183,6 @@ export const toTurnError = ({ reason, message: said, retryAfterMs }: ModelError,
       );
     case "stale_thinking":
     case "rejected":
-      return failed("request_rejected", "refused the request", "Check the model's name, the prompt and the tools.");
+      return failed("request_rejected", "refused the request", "Check its name and address, the prompt and the tools.");
   }
 };

@@ -3,6 +3,7 @@ import { nativeBackend, type NativeBackendOptions } from "../../../src/index.ts"
 import { endOf, noticesOf } from "../../support/events.ts";
 import { openSession, strictServer } from "../../support/models/sessions.ts";
 import { startProxy } from "../../support/proxy.ts";
+import { oddServer, withServers } from "../native/tools/mcp/servers.ts";
 
 /** One turn on a model at `origin`, with these variables. `PROXY` in a value stands for the proxy's address. */
 async function turnWith(
@@ -57,4 +58,12 @@ test("a global fetch that was replaced still sees each request", async () => {
   onTestFinished(() => spy.mockRestore());
   const { seen } = await turnWith({ HTTP_PROXY: "http://PROXY" });
   expect([spy.mock.calls.length, seen.length]).toEqual([1, 1]);
+});
+
+test("an MCP server is reached through the proxy too", async () => {
+  const [proxy, odd] = [await startProxy(), await oddServer()];
+  vi.stubEnv("HTTP_PROXY", proxy.address);
+  const { offered } = await withServers([{ ...odd.entry, url: odd.entry.url.replace("127.0.0.1", "mcp.test") }]);
+  expect(await offered()).toEqual([expect.stringMatching(/__go$/)]);
+  expect(proxy.seen.length).toBeGreaterThanOrEqual(odd.received.length);
 });
