@@ -4,16 +4,14 @@ import * as Clock from "effect/Clock";
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as HttpServerResponse from "effect/http/HttpServerResponse";
-import * as RcMap from "effect/RcMap";
 import * as Scope from "effect/Scope";
-import * as Semaphore from "effect/Semaphore";
 import * as Stream from "effect/Stream";
 import type { TurnwiseError } from "../../domain/errors.ts";
-import type { SessionEvent } from "../../domain/session/events.ts";
 import { limitOf } from "../../domain/validation.ts";
 import type { Hub, SessionRef } from "../../services/hub/Hub.ts";
 import { Backlog, type Frame, makeRoom } from "./backlog.ts";
 import { ReaderBehindError } from "./errors.ts";
+import { frameOf, makeLogReads } from "./logReads.ts";
 import type { HttpOptions } from "./options.ts";
 
 /** Proxies and servers drop a connection that stays silent, some after only ten seconds. */
@@ -22,13 +20,6 @@ const BEAT = Buffer.from(":\n\n");
 /** A reader that takes nothing for this long keeps only its cursor. */
 const STALLED_MS = 5000;
 const MAX_BACKLOG_BYTES = 128 * 2 ** 20;
-
-// JSON escapes line breaks, so no text of an agent's can end a field. No schema is applied, so that the events of a
-// later release pass through.
-const frameOf = (event: SessionEvent): Frame => ({
-  bytes: Buffer.from(`id: ${event.cursor}\ndata: ${JSON.stringify(event)}\n\n`),
-  cursor: event.cursor,
-});
 
 /** Answers with a session's events as server-sent events. The scope is the response's. */
 export type EventStreams = (
@@ -45,23 +36,12 @@ export const makeEventStreams = Effect.fnUntraced(function* (
   const clock = yield* Clock.Clock;
   /** The backlogs that may have something in them. */
   const behind = new Set<Backlog>();
-  // A store gives each caller a copy of the log, so a session's readers go to it one at a time.
-  const locks = yield* RcMap.make({ lookup: (_key: string) => Semaphore.make(1) });
+  const readerOf = yield* makeLogReads(hub);
 
   const fill = (backlog: Backlog, frames: ReadonlyArray<Frame>): void => {
     backlog.fill(frames);
     makeRoom(behind.add(backlog), backlog, limit);
   };
-
-  /** Fills a backlog with the events that there are so far. */
-  const catchUp = Effect.fnUntraced(function* (ref: SessionRef, backlog: Backlog) {
-    const lock = yield* RcMap.get(locks, JSON.stringify(ref));
-    const read = Effect.map(Stream.runCollect(hub.events({ ...ref, after: backlog.cursor })), (events) => {
-      backlog.isPartial = false;
-      fill(backlog, events.map(frameOf));
-    });
-    yield* lock.withPermit(read);
-  }, Effect.scoped);
 
   /** Starts to follow, until `stop`. A batch with no events is a heartbeat. */
   const subscribe = Effect.fnUntraced(function* (ref: SessionRef, after: string | undefined, parent: Scope.Scope) {
@@ -86,8 +66,16 @@ export const makeEventStreams = Effect.fnUntraced(function* (
     const backlog = new Backlog(after);
     let live: Effect.Success<ReturnType<typeof subscribe>> | undefined;
     yield* Effect.addFinalizer(() => Effect.sync(() => behind.delete(backlog)));
+    const read = readerOf(ref);
+    const catchUp = Effect.map(
+      Effect.suspend(() => read(backlog.cursor)),
+      (frames) => {
+        backlog.isPartial = false;
+        fill(backlog, frames);
+      },
+    );
     // What is stored is read before the response begins, so that a wrong id or cursor gets a status.
-    yield* catchUp(ref, backlog);
+    yield* catchUp;
     backlog.awaySince = clock.currentTimeMillisUnsafe();
 
     const unsubscribe = Effect.suspend(() => {
@@ -110,7 +98,7 @@ export const makeEventStreams = Effect.fnUntraced(function* (
       backlog.awaySince = undefined;
       while (backlog.size === 0) {
         if (backlog.isCut) return yield* new ReaderBehindError({ message: cutMessage(limit) });
-        if (backlog.isPartial) yield* Effect.andThen(unsubscribe, catchUp(ref, backlog));
+        if (backlog.isPartial) yield* Effect.andThen(unsubscribe, catchUp);
         else if (!follow) return yield* Cause.done();
         else {
           const events = yield* (live ??= yield* subscribe(ref, backlog.cursor, scope)).events;

@@ -2,8 +2,10 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Stream from "effect/Stream";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { createFileTranscriptStore } from "../../../src/index.ts";
 import { createHttpHandler, Hub, LocalHub } from "../../../src/server.ts";
 import { endOf, ofType } from "../../support/events.ts";
+import { tempDir } from "../../support/temp.ts";
 import { clientOf, servingOptions } from "./client.ts";
 
 const plans = (count: number, size: number) =>
@@ -50,6 +52,15 @@ describe("readers that are behind", () => {
     expect(await api.stored(path)).toEqual(log);
     for (const reader of readers) expect(await reader.until("turn_end")).toEqual(log);
     expect(asked.reads > 4).toBe(readsAgain);
+  });
+
+  it("share a read of the log when they come together", async () => {
+    const { api, path, log, asked } = await serveLog(plans(10, 10), {
+      transcriptStore: createFileTranscriptStore(tempDir()),
+    });
+    const logs = await Promise.all(Array.from({ length: 20 }, () => api.stored(path)));
+    expect(logs).toEqual(Array(20).fill(log));
+    expect(asked.reads).toBeLessThan(10);
   });
 
   it("are cut off in an event that there is no room for, while the newest gets it whole", async () => {
