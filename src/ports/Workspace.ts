@@ -26,6 +26,8 @@ export class Workspace extends Context.Service<
   {
     /** The real path of an existing directory. Given none, it makes an empty one that lasts as long as the scope. */
     readonly open: (workdir: string | undefined) => Effect.Effect<string, InvalidOptionsError, Scope.Scope>;
+    /** Where a path of a `sandbox` option leads, which need not exist. Without this, paths are compared as written. */
+    readonly realPath?: ((workdir: string, path: string) => Effect.Effect<string, InvalidOptionsError>) | undefined;
     readonly policy: (request: PolicyRequest) => Effect.Effect<AccessPolicy, InvalidOptionsError>;
     /**
      * Follows every link in `path`, which need not exist and starts at the workdir if relative, and holds the result

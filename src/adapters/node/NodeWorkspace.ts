@@ -1,6 +1,5 @@
-import { chmod, mkdtemp, readdir, realpath, rm, stat } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { realpath, stat } from "node:fs/promises";
+import { homedir } from "node:os";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import { InvalidOptionsError, messageOf, PathDeniedError } from "../../domain/errors.ts";
@@ -9,6 +8,7 @@ import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import { Workspace } from "../../ports/Workspace.ts";
 import { makePolicy } from "./policy.ts";
 import { follow } from "./realPath.ts";
+import { removeAbandoned, temporaryDirectory } from "./temporary.ts";
 
 const existingDirectory = (workdir: string) =>
   Effect.tryPromise({
@@ -24,28 +24,24 @@ const existingDirectory = (workdir: string) =>
       }),
   });
 
-// Tools such as Go's module cache leave directories that even their owner cannot empty.
-const unlock = async (directory: string): Promise<void> => {
-  await chmod(directory, 0o700);
-  for (const entry of await readdir(directory, { withFileTypes: true })) {
-    if (entry.isDirectory()) await unlock(join(directory, entry.name));
-  }
-};
+const temporaryWorkdir = Effect.mapError(
+  temporaryDirectory,
+  ({ cause }) =>
+    new InvalidOptionsError({
+      message: `Could not make a temporary directory. Check TMPDIR. ${messageOf(cause)}`,
+      cause,
+    }),
+);
 
-const temporaryDirectory = Effect.acquireRelease(
-  Effect.tryPromise({
-    try: async () => realpath(await mkdtemp(join(tmpdir(), "turnwise-"))),
+const realPath = (workdir: string, path: string) =>
+  Effect.try({
+    try: () => follow(workdir, path.replace(/^~(?=$|[\\/])/, homedir)).path,
     catch: (cause) =>
       new InvalidOptionsError({
-        message: `Could not make a temporary workdir, so pass one. ${messageOf(cause)}`,
+        message: `A path of the sandbox cannot be resolved. ${path}: ${messageOf(cause)}.`,
         cause,
       }),
-  }),
-  (path) => {
-    const remove = () => rm(path, { recursive: true, force: true, maxRetries: 2 });
-    return Effect.ignore(Effect.tryPromise(() => remove().catch(() => unlock(path).then(remove))));
-  },
-);
+  });
 
 const refusal = (policy: AccessPolicy, access: Exclude<PathAccess, "writable">): string => {
   switch (access) {
@@ -78,7 +74,9 @@ const resolve = Effect.fnUntraced(function* (policy: AccessPolicy, given: string
 /** Workspaces on this machine's file system. `hidden` is kept from every session. */
 export const layer = (hidden: ReadonlyArray<string>): Layer.Layer<Workspace> =>
   Layer.succeed(Workspace, {
-    open: (workdir) => (workdir === undefined ? temporaryDirectory : existingDirectory(workdir)),
+    open: (workdir) =>
+      Effect.andThen(removeAbandoned, workdir === undefined ? temporaryWorkdir : existingDirectory(workdir)),
+    realPath,
     policy: (request) => makePolicy(request, hidden),
     resolve,
   });

@@ -6,6 +6,7 @@ import { BackendUnavailableError } from "../../../domain/errors.ts";
 import { isWithinRoots, PRIVATE_DIRECTORIES } from "../../../domain/permissions/paths.ts";
 import { tail } from "../../../domain/text.ts";
 import { AgentRuntime } from "../../../ports/AgentRuntime.ts";
+import { Workspace } from "../../../ports/Workspace.ts";
 import type { Env } from "../agents/Preset.ts";
 import type { Setup } from "../setup.ts";
 import { findCandidate, which } from "./launcher.ts";
@@ -27,7 +28,7 @@ const DOWNLOAD_TIMEOUT = "10 minutes";
 const download = Effect.fnUntraced(
   function* (npx: string, packages: ReadonlyArray<string>, env: Env) {
     const runtime = yield* AgentRuntime;
-    const cwd = yield* (yield* FileSystem).makeTempDirectoryScoped({ prefix: "turnwise-npx-" });
+    const cwd = yield* (yield* Workspace).open(undefined);
     const npmSettings = Object.entries(yield* runtime.env).filter(([name]) =>
       /^npm_config_(registry|cache|userconfig)$/i.test(name),
     );

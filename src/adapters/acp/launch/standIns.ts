@@ -3,6 +3,7 @@ import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
 import { isReadOnly } from "../../../domain/permissions/profile.ts";
 import type { Mount } from "../../../ports/Sandbox.ts";
+import { Workspace } from "../../../ports/Workspace.ts";
 import type { Demands, Env } from "../agents/Preset.ts";
 import { homeOf } from "../agents/shared.ts";
 import type { Setup } from "../setup.ts";
@@ -11,6 +12,7 @@ import type { Setup } from "../setup.ts";
 export const makeStandIns = Effect.fnUntraced(function* ({ context, preset }: Setup, demands: Demands, env: Env) {
   const fs = yield* FileSystem;
   const paths = yield* Path;
+  const temporary = (yield* Workspace).open(undefined);
   const { workdir } = context;
   const typeOf = (path: string) =>
     Effect.match(fs.stat(path), { onSuccess: ({ type }) => type, onFailure: () => null });
@@ -22,7 +24,7 @@ export const makeStandIns = Effect.fnUntraced(function* ({ context, preset }: Se
     // A read-only workdir needs no placeholder, but may have one of another session's.
     if (type === null ? isReadOnly(context.profile) : type !== "Directory") continue;
     // The agent skips what it has no permission to open.
-    const source = yield* fs.makeTempDirectoryScoped({ prefix: "turnwise-sealed-" });
+    const source = yield* temporary;
     yield* Effect.acquireRelease(fs.chmod(source, 0), () => Effect.ignore(fs.chmod(source, 0o700)));
     mounts.push({ source, target, writable: false });
   }
@@ -36,7 +38,7 @@ export const makeStandIns = Effect.fnUntraced(function* ({ context, preset }: Se
     const parent = yield* typeOf(paths.dirname(target));
     const placeholder = parent === null && directory === workdir && demands.projectSettings;
     if ((parent !== "Directory" && !placeholder) || (yield* typeOf(target)) !== null) continue;
-    const source = yield* fs.makeTempFileScoped({ prefix: "turnwise-stand-in-" });
+    const source = paths.join(yield* temporary, paths.basename(target));
     yield* fs.writeFileString(source, preset.mustCreate.content);
     mounts.push({ source, target, writable: false });
   }
