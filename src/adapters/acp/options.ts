@@ -50,6 +50,8 @@ export const AcpAgent = Schema.Struct({
   settleMs: optional(Milliseconds),
   /** Says that a custom agent's running cost starts from zero in each process. ACP has it cover the whole session. */
   costRestarts: Flag,
+  /** Says that a prompt which fails stays in a custom agent's history, so that nothing in it is sent again. */
+  keepsFailedPrompts: Flag,
 }).check(
   Schema.makeFilter(
     ({ preset, command, transport }) =>
@@ -91,6 +93,8 @@ export const AcpBackendOptions = Schema.Struct({
   cancelGraceMs: optional(Milliseconds),
   /** How long each step of the handshake may take. 60 s by default. */
   initializeTimeoutMs: optional(Milliseconds),
+  /** Closes the session once this many reconnects in a row have failed. By default every turn tries again. */
+  maxFailedReconnects: optional(Schema.Int.check(Schema.isGreaterThan(0))),
   /** Told about every agent process, a reconnect's included. */
   onProcess: optional(
     Schema.Struct({

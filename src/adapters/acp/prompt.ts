@@ -5,10 +5,9 @@ import * as Result from "effect/Result";
 import { BackendUnavailableError, type TurnwiseError } from "../../domain/errors.ts";
 import type { BackendTurn } from "../../ports/AgentBackend.ts";
 import type { AgentProcess } from "./agentProcess.ts";
-import type { Disconnected } from "./connection.ts";
 import { failureOf, quote, stopError, turnError } from "./errors.ts";
+import { isKept, type Reply } from "./failedPrompt.ts";
 import { takesSystemPrompt } from "./handshake.ts";
-import type { RpcError } from "./host/rpcError.ts";
 import { at, stringAt } from "./json.ts";
 import type { Setup } from "./setup.ts";
 import type { Exchange } from "./traffic.ts";
@@ -16,13 +15,11 @@ import { addTokens, NO_TOKENS } from "./usage.ts";
 
 const CANCEL_GRACE_MS = 10_000;
 
-type Reply = Result.Result<unknown, RpcError | Disconnected>;
-
 /** How a prompt ended. `forgotten` means that the agent had lost the session, and the prompt never ran. */
 export type Outcome = { readonly stopReason: string } | { readonly forgotten: TurnwiseError };
 
 /** The turn's one `usage` event. It carries all that the agent has reported and no earlier turn was charged. */
-const reportUsage = ({ preset, recorder }: Setup, exchange: Exchange, reply: Reply | undefined) => {
+const reportUsage = ({ preset, recorder }: Setup, exchange: Exchange, round: number, reply: Reply | undefined) => {
   const inReply = reply !== undefined && Result.isSuccess(reply) ? at(reply.success, "usage") : undefined;
   const tokens = inReply ? addTokens(NO_TOKENS, inReply, preset.tokens) : exchange.tokens;
   const { ledger, metered } = recorder.get();
@@ -40,7 +37,7 @@ const reportUsage = ({ preset, recorder }: Setup, exchange: Exchange, reply: Rep
   }
   exchange.channel.emit({
     type: "usage",
-    round: 0,
+    round,
     ...tokens,
     costUsd: priced ? ledger.owed : 0,
     costSource: priced ? "reported" : "unpriced",
@@ -72,11 +69,12 @@ const judgeReply = (
   return Effect.succeed({ stopReason: denial === "last" && preset.denialEndsTurn ? "denied" : stopReason });
 };
 
-/** Sends one prompt and waits for its end. `retire` ends a process that is of no more use. */
+/** Sends one prompt and waits for its end. `rounds` counts on through the prompts of one turn, and `retire` ends a process that is of no more use. */
 export const runPrompt = Effect.fnUntraced(function* (
   setup: Setup,
   agent: AgentProcess,
   turn: BackendTurn,
+  rounds: { next: number },
   retire: Effect.Effect<void>,
 ): Effect.fn.Return<Outcome, TurnwiseError> {
   const { context, options, preset, recorder } = setup;
@@ -88,9 +86,10 @@ export const runPrompt = Effect.fnUntraced(function* (
       : Effect.succeed([]);
   const older = new Set((yield* commands).map(({ pid }) => pid));
 
-  const { instructed, prompted } = recorder.get();
+  const { briefed, instructed, prompted } = recorder.get();
   const lead = instructed || takesSystemPrompt(agent.greeting) ? undefined : context.instructions;
-  const prompt = [...[lead, turn.prompt].flatMap((text) => (text ? [{ type: "text", text }] : [])), ...turn.content];
+  const words = briefed ? turn.prompt.slice(turn.digest?.length) : turn.prompt;
+  const prompt = [...[lead, words].flatMap((text) => (text ? [{ type: "text", text }] : [])), ...turn.content];
 
   /** Asks the agent to stop, and kills one that does not. */
   const cancel = Effect.fnUntraced(function* (exchange: Exchange, pending: Effect.Effect<Reply>) {
@@ -107,7 +106,7 @@ export const runPrompt = Effect.fnUntraced(function* (
   return yield* Effect.uninterruptibleMask(
     Effect.fnUntraced(function* (restore) {
       if (!prompted || !instructed) recorder.update({ prompted: true, instructed: true });
-      const exchange = traffic.switchTo(turn, turn.supervised);
+      const exchange = traffic.switchTo(turn, turn.supervised, rounds.next);
       const pending = Effect.result(connection.start("session/prompt", { sessionId, prompt }));
       const settle = setup.agent.settleMs === undefined ? Effect.void : Effect.sleep(setup.agent.settleMs);
       const waited = yield* Effect.exit(restore(Effect.tap(pending, settle)));
@@ -117,16 +116,22 @@ export const runPrompt = Effect.fnUntraced(function* (
       const failure = error?._tag === "RpcError" ? failureOf(error, preset) : undefined;
       const neverRan = failure !== undefined && !exchange.active;
       const forgotten = neverRan && failure.kind === "not_found" && Exit.isSuccess(waited);
-      // An agent may drop a prompt that it refused, and the instructions with it.
-      if (neverRan && !instructed) recorder.update({ instructed: false, ...(forgotten && { prompted }) });
+      const kept = isKept(preset, exchange, reply);
+      if (kept && !briefed && turn.digest !== undefined) recorder.update({ briefed: true });
+      // The instructions go where their prompt goes. Of an unknown agent, only a refusal is taken to drop it.
+      const dropped = !kept && (neverRan || preset.keepsFailedPrompt !== undefined);
+      if (dropped && !instructed) recorder.update({ instructed: false, ...(forgotten && { prompted }) });
       traffic.switchTo(context.idle, false);
-      if (!forgotten) reportUsage(setup, exchange, reply);
+      if (!forgotten) {
+        reportUsage(setup, exchange, rounds.next, reply);
+        rounds.next = exchange.round + 1;
+      }
       if (error?._tag === "Disconnected" || failure?.kind === "crashed" || failure?.kind === "not_found") yield* retire;
 
       const result = yield* waited;
       if (Result.isSuccess(result)) {
         const outcome = yield* judgeReply(setup, exchange, result.success);
-        warnIfEmpty(exchange, turn.prompt);
+        warnIfEmpty(exchange, words);
         return outcome;
       }
       if (result.failure._tag === "RpcError") {

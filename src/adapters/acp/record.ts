@@ -32,6 +32,8 @@ const SessionRecord = Schema.Struct({
   /** Whether the agent has history to restore. Most keep nothing of a session that never had a prompt. */
   prompted: Schema.Boolean,
   instructed: Schema.Boolean,
+  /** Whether its history has the digest of a hand-off. */
+  briefed: optional(Schema.Boolean),
   /** The settings in the backend's options, and those that `configure` has put over them. */
   given: Settings,
   configured: Settings,

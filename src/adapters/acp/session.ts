@@ -155,7 +155,13 @@ export const openSession = Effect.fnUntraced(function* (
   recorder.commit();
 
   let lost: SessionClosedError | undefined;
-  /** The agent, started again if it has died. That is tried once, unless the attempt is interrupted. */
+  let failures = 0;
+  // Most causes pass, such as a network that is down or a login that has run out.
+  const noteFailure = ({ code, message }: OpenError | RestoreError): void => {
+    if (++failures >= (options.maxFailedReconnects ?? Infinity) || code === "AGENT_SESSION_NOT_FOUND")
+      lost = new SessionClosedError({ message: `The agent died, and could not be restored. ${message}` });
+  };
+  /** The agent, started again if it has died. Each call tries once. */
   const live = (channel: Channel) =>
     Effect.uninterruptibleMask(
       Effect.fnUntraced(function* (restore) {
@@ -167,21 +173,20 @@ export const openSession = Effect.fnUntraced(function* (
             message: "The agent died, and cannot restore a session. Create a new one.",
           }));
         }
-        running = yield* Effect.tapError(restore(start(channel)), ({ message }) =>
-          Effect.sync(
-            () => (lost = new SessionClosedError({ message: `The agent died, and could not be restored. ${message}` })),
-          ),
-        );
+        running = yield* Effect.tapError(restore(start(channel)), (error) => Effect.sync(() => noteFailure(error)));
+        failures = 0;
         yield* watch(running);
         return running;
       }),
     );
 
+  let rounds = { turnId: "", next: 0 };
   const attempt = Effect.fnUntraced(function* (turn: BackendTurn) {
+    if (rounds.turnId !== turn.turnId) rounds = { turnId: turn.turnId, next: 0 };
     const { process, retire } = yield* live(turn);
     if (turn.supervised || mustAsk(setup)) yield* process.controls.keepAsking;
     yield* process.refreshLogin;
-    return yield* runPrompt(setup, process, turn, retire);
+    return yield* runPrompt(setup, process, turn, rounds, retire);
   });
 
   return {

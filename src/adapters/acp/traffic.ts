@@ -16,6 +16,12 @@ export interface Exchange {
   /** Whether rules or hooks apply, so that the agent must ask under any profile. */
   readonly supervised: boolean;
   readonly calls: ToolCalls;
+  /** ACP does not say where a model's reply ends, so the first words after a tool call start the next round. */
+  round: number;
+  /** Whether a tool call has been shown in this round. */
+  called: boolean;
+  /** Whether any tool call has ended. */
+  usedTool: boolean;
   tokens: TokenUsage;
   context: { readonly contextUsed?: number; readonly contextSize?: number };
   /** Whether the agent reported a cost, and whether all of it can be told from earlier spend. */
@@ -44,7 +50,7 @@ export interface Traffic {
   onModeChange: () => void;
   readonly current: () => Exchange;
   /** Sends what follows to `channel`. */
-  readonly switchTo: (channel: Channel, supervised: boolean) => Exchange;
+  readonly switchTo: (channel: Channel, supervised: boolean, round?: number) => Exchange;
   readonly update: (params: unknown) => void;
 }
 
@@ -60,20 +66,31 @@ const showsSomething = (update: Update): boolean =>
 /** Makes a `Traffic` that starts on the idle channel, and keeps `offer` up to date. */
 export const makeTraffic = ({ context, options, preset, recorder }: Setup, offer: Offer): Traffic => {
   const tools = new Set(context.tools.map(({ name }) => name));
-  const begin = (channel: Channel, supervised: boolean): Exchange => ({
-    channel,
-    supervised,
-    calls: makeToolCalls((event) => channel.emit(event), context.workdir, tools),
-    tokens: NO_TOKENS,
-    context: {},
-    pricing: "none",
-    active: false,
-    shown: false,
-    denial: "none",
-    failure: undefined,
-    retried: undefined,
-    stopping: false,
-  });
+  const begin = (channel: Channel, supervised: boolean, round = 0): Exchange => {
+    const emit: Channel["emit"] = (event) => {
+      exchange.called ||= event.type === "tool_call";
+      exchange.usedTool ||= event.type === "tool_result";
+      channel.emit(event);
+    };
+    const exchange: Exchange = {
+      channel,
+      supervised,
+      calls: makeToolCalls(emit, context.workdir, tools),
+      round,
+      called: false,
+      usedTool: false,
+      tokens: NO_TOKENS,
+      context: {},
+      pricing: "none",
+      active: false,
+      shown: false,
+      denial: "none",
+      failure: undefined,
+      retried: undefined,
+      stopping: false,
+    };
+    return exchange;
+  };
   let current = begin(context.idle, false);
   /**
    * The calls of the last prompt and of the pause after it, whose stragglers belong to no later turn. Only their ids:
@@ -95,7 +112,9 @@ export const makeTraffic = ({ context, options, preset, recorder }: Setup, offer
       current.failure = { ...current.failure, message: content.text };
     } else {
       modelSpoke();
-      current.channel.emit({ type, round: 0, text: content.text });
+      if (current.called) current.round++;
+      current.called = false;
+      current.channel.emit({ type, round: current.round, text: content.text });
     }
     return true;
   };
@@ -166,10 +185,10 @@ export const makeTraffic = ({ context, options, preset, recorder }: Setup, offer
     restoring: false,
     onModeChange: () => {},
     current: () => current,
-    switchTo: (channel, supervised) => {
+    switchTo: (channel, supervised, round) => {
       rawUpdates.flush();
       earlier = [current.calls.close(), ...earlier.slice(0, 1)];
-      return (current = begin(channel, supervised));
+      return (current = begin(channel, supervised, round));
     },
     update: (params) => {
       if (!Predicate.isObject(params) || !Predicate.isObject(params.update)) return;

@@ -163,6 +163,33 @@ describe("a reconnect", () => {
     expect(agent.peers).toHaveLength(connections);
   });
 
+  it.each([
+    ["initialize", crash, "AGENT_SESSION_BACKEND_UNAVAILABLE"],
+    ["session/resume", () => ({ error: { code: -32603, message: "Busy" } }), "AGENT_SESSION_BACKEND_UNAVAILABLE"],
+    ["session/resume", () => ({ error: { code: -32000, message: "Log in" } }), "AGENT_SESSION_AUTH_REQUIRED"],
+  ])("that fails at %s is tried again by each turn, until it works (%#)", async (method, handler, code) => {
+    const agent = fakeAgent();
+    const session = await agent.open();
+    await agent.turn(session, crash);
+    const working = agent.handlers[method]!;
+    agent.handlers[method] = handler;
+    for (let count = 0; count < 2; count++) expect(endOf(await agent.turn(session)).error?.code).toBe(code);
+    agent.handlers[method] = working;
+    expect(endOf(await agent.turn(session)).status).toBe("completed");
+    expect([agent.peers.length, agent.paramsOf("session/new").length]).toEqual([4, 1]);
+  });
+
+  it("is given up after maxFailedReconnects in a row", async () => {
+    const agent = fakeAgent();
+    const session = await agent.open({ backend: { maxFailedReconnects: 2 } });
+    const closed: Array<boolean> = [];
+    for (const works of [true, false, true, false, false, true]) {
+      agent.handlers["session/resume"] = works ? () => ({}) : crash;
+      closed.push(endOf(await agent.turn(session, crash)).error?.code === CLOSED);
+    }
+    expect(closed).toEqual([false, false, false, false, false, true]);
+  });
+
   it("sends the prompt again when a live adapter had lost the session, but only once", async () => {
     const agent = fakeAgent();
     const session = await agent.open();
@@ -216,6 +243,8 @@ describe("steering", () => {
       },
     );
     expect(results).toEqual([result]);
+    const rounds = ofType(await collect(session.events()), "text_delta").map(({ round }) => round);
+    expect(rounds).toEqual(result === "queued" ? [0, 1] : [0]);
     const prompts = agent.paramsOf("session/prompt").map(({ prompt }) => prompt[0].text);
     expect(prompts).toEqual(result === "queued" ? ["Go.", "Use tabs."] : ["Go."]);
   });

@@ -7,6 +7,20 @@ const change = (fields: object) => ({ ...call(fields), sessionUpdate: "tool_call
 const eventsOf = (...updates: Array<object>) => oneTurn((peer) => peer.update(...updates));
 
 describe("a tool call", () => {
+  it("ends its round, so the words after it start the next, and each turn counts from 0", async () => {
+    const agent = fakeAgent();
+    const session = await agent.open();
+    const done = (toolCallId: string) => call({ toolCallId, status: "completed" });
+    const thought = { ...chunk("Hm."), sessionUpdate: "agent_thought_chunk" };
+    const updates = [chunk("A"), done("a"), done("b"), thought, chunk("B"), call({ toolCallId: "c" }), chunk("C")];
+    const events = await agent.turn(session, (peer) => peer.update(...updates, done("c"), chunk("D")));
+    const inRound = (number: number) => events.filter((event) => "round" in event && event.round === number);
+    expect([0, 1, 2].map((number) => textOf(inRound(number)))).toEqual(["A", "BC", "D"]);
+    expect(ofType(events, "thinking_delta")).toMatchObject([{ round: 1 }]);
+    const next = await agent.turn(session, (peer) => peer.update(chunk("E")));
+    expect(ofType(next, "text_delta")).toMatchObject([{ round: 0 }]);
+  });
+
   it("is announced when it is used, with the input that came late", async () => {
     const events = await eventsOf(
       call({ name: "Read", kind: "read", status: "pending", rawInput: {} }),

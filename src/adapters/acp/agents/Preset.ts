@@ -166,6 +166,11 @@ export interface Preset {
   readonly failureIn?: (update: Update) => (Failure & { readonly retrying?: boolean }) | undefined;
   /** Names the cause of an error reply that lacks the protocol's code for it. */
   readonly classify?: (error: RpcError) => FailureKind | undefined;
+  /**
+   * When a prompt that failed or was cancelled stays in its history. `once_started` is unless a cancel overtakes its model
+   * call, and `after_tool` only if a model call fails after a tool has run. Omitted, that is unknown.
+   */
+  readonly keepsFailedPrompt?: "always" | "once_started" | "after_tool" | undefined;
   /** It ends the turn with `end_turn` when a request is denied. */
   readonly denialEndsTurn?: boolean;
   /** Tells a model's command from the agent's own helpers, for an agent that leaves commands running after a cancel. */

@@ -5,8 +5,9 @@ import type { Preset } from "./Preset.ts";
 const SKIPS_ASKING = /bypass|yolo|accept|auto|unsafe|danger|full.?access|\bfull\b|workspace.?write|dont.?ask|skip/i;
 
 /** An agent that is known only by what the protocol says. */
-export const custom = ({ homeFiles, costRestarts }: AcpAgent): Preset => ({
+export const custom = ({ homeFiles, costRestarts, keepsFailedPrompts }: AcpAgent): Preset => ({
   state: [{ variable: "HOME", fallback: "", settings: homeFiles }],
+  keepsFailedPrompt: keepsFailedPrompts ? "once_started" : undefined,
   readOnlyUnsandboxed: false,
   asksIn: (mode) => !SKIPS_ASKING.test(mode),
   meteringUnknown: true,

@@ -84,6 +84,7 @@ export const gemini: Preset = {
   signIn: { advice: "log in with gemini, or set GEMINI_API_KEY", find: findSignIn },
   // A folder that it does not trust gets no MCP server at all, and one that it trusts has its settings obeyed.
   projectFiles: [".gemini"],
+  keepsFailedPrompt: "after_tool",
   readOnlyUnsandboxed: true,
   askingMode: "default",
   asksIn: (mode) => mode === "default" || mode === "plan",

@@ -97,6 +97,7 @@ export const qwen: Preset = {
     find: findSignIn,
   },
   projectFiles: [".qwen"],
+  keepsFailedPrompt: "once_started",
   readOnlyUnsandboxed: true,
   askingMode: "default",
   asksIn: (mode) => mode === "default" || mode === "plan",
