@@ -22,6 +22,7 @@ import type { BackendEvent, PermissionOption } from "../domain/session/events.ts
 import type { Settings } from "../domain/session/options.ts";
 import type { Gate, ToolCall, Verdict } from "../domain/permissions/permissions.ts";
 import type { Enforcement, Profile } from "../domain/permissions/profile.ts";
+import type { SandboxOptions } from "../domain/permissions/sandbox.ts";
 import type { ToolDefinition, ToolOutput } from "../domain/session/tools.ts";
 
 /** Why a backend may fail to open a new session. */
@@ -146,6 +147,11 @@ export interface BackendContext {
   readonly supervised: boolean;
   /** Where transcripts are kept on this machine, for the sandbox to hide. */
   readonly hidden: ReadonlyArray<string>;
+  /**
+   * The session's own `sandbox`, with real paths, and with all that an earlier backend or a caller hid. A backend that holds
+   * it says so in `BackendSession.sandbox`. Any other is refused.
+   */
+  readonly sandbox?: SandboxOptions | undefined;
   /** What this backend has saved, oldest first. Empty for a new session and after a hand-off. */
   readonly saved: ReadonlyArray<SavedState>;
   /**
@@ -167,6 +173,8 @@ export interface BackendContext {
 /** A backend's side of one open session. */
 export interface BackendSession {
   readonly status: () => BackendStatus;
+  /** The limits that it holds, which include the context's. What they hide stays hidden from later backends and delegates. */
+  readonly sandbox?: SandboxOptions | undefined;
   /**
    * Answers one prompt; never two at once. A cancel or a timeout interrupts it: stop the work in a finalizer, within a
    * deadline. Events emitted there, such as the last `usage`, still belong to the turn.

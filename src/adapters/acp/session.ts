@@ -13,6 +13,7 @@ import type {
   RestoreError,
   Settings,
 } from "../../ports/AgentBackend.ts";
+import { sandboxFor } from "../../ports/sessionSandbox.ts";
 import { type AgentProcess, startAgent } from "./agentProcess.ts";
 import { presetOf, resolveAgent } from "./agents/catalog.ts";
 import { restoreMethod, takesTools } from "./handshake.ts";
@@ -110,9 +111,10 @@ interface Running {
 
 /** Opens a session on an ACP agent, and keeps it going through the agent's crashes. */
 export const openSession = Effect.fnUntraced(function* (
-  options: AcpBackendOptions,
+  own: AcpBackendOptions,
   context: BackendContext,
 ): Effect.fn.Return<BackendSession, OpenError | RestoreError, AcpServices | Scope.Scope> {
+  const options = { ...own, sandbox: yield* sandboxFor(own.sandbox, context) };
   const agent = resolveAgent(options.agent);
   const known = { context, options, agent, preset: presetOf(agent) };
   yield* checkMode(known, options.mode, mustAsk(known));
@@ -190,6 +192,7 @@ export const openSession = Effect.fnUntraced(function* (
   });
 
   return {
+    sandbox: options.sandbox,
     status: () => statusOf(setup, place, running.process),
     runTurn: Effect.fnUntraced(function* (turn) {
       yield* checkMode(setup, wantedSettings(setup).mode, turn.supervised);

@@ -121,6 +121,8 @@ export const layer = (script: Script, options: ScriptedBackendOptions = {}): Lay
     open: (context) =>
       Effect.succeed({
         status: () => status,
+        // A script reaches no file and no network, so it is within any limits.
+        sandbox: context.sandbox,
         runTurn: (turn) => runTurn(turn, context),
         steer: () => Effect.succeed(false),
         configure: () => Effect.void,

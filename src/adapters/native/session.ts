@@ -3,6 +3,7 @@ import { estimateTextTokens } from "../../domain/model/history.ts";
 import { parseModel } from "../../domain/model/model.ts";
 import type { BackendContext, BackendSession } from "../../ports/AgentBackend.ts";
 import type { Model } from "../../ports/Model.ts";
+import { sandboxFor } from "../../ports/sessionSandbox.ts";
 import { type Choice, configuredChoice, openingChoice } from "./choice.ts";
 import { restoreConversation } from "./conversation.ts";
 import { makeRunHandler } from "./handlers.ts";
@@ -26,7 +27,8 @@ export const openNativeSession = Effect.fnUntraced(function* (
   const conversation = yield* restoreConversation(context);
   let choice = yield* openingChoice(options.model, conversation.model());
   let model = yield* openModel(choice);
-  const toolbox = yield* makeToolbox(options, context);
+  const sandbox = yield* sandboxFor(options.sandbox, context);
+  const toolbox = yield* makeToolbox({ ...options, sandbox }, context);
   const overhead = estimateTextTokens(toolbox.systemPrompt + JSON.stringify(toolbox.definitions()));
   if (choice !== conversation.model()) conversation.record({ type: "model", ...choice });
 
@@ -34,6 +36,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
   let rounds = { turnId: "", current: 0 };
 
   const session: BackendSession = {
+    sandbox,
     status: () => ({
       capabilities: {
         resume: true,

@@ -3,6 +3,7 @@ import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import type { StoredEvent } from "./cursor.ts";
 import type { TranscriptCorruptError } from "../errors.ts";
+import { Concealment } from "../permissions/stricter.ts";
 import { ReadableEvent, SessionEvent } from "./events.ts";
 import { corrupt, type TranscriptRecord } from "./transcript.ts";
 
@@ -13,6 +14,8 @@ export const StateRecord = Schema.Union([
   Schema.Struct({ type: Schema.Literal("title"), title: Schema.String }),
   /** Steering that was accepted. A `steer` event says what became of it. */
   Schema.Struct({ type: Schema.Literal("queued"), text: Schema.String }),
+  /** All that was hidden at a hand-off, or from the caller of a new delegate. */
+  Schema.Struct({ type: Schema.Literal("hidden"), ...Concealment.fields }),
 ]);
 export type StateRecord = typeof StateRecord.Type;
 
@@ -52,6 +55,10 @@ export const entriesOf = (
 /** The events among some records. */
 export const eventsIn = (entries: ReadonlyArray<LogEntry>): Array<StoredEvent> =>
   entries.flatMap(({ kind, data }) => (kind === "event" ? [data] : []));
+
+/** What has to stay hidden, whatever options a resume is given. */
+export const concealmentIn = (entries: ReadonlyArray<LogEntry>): Concealment | undefined =>
+  entries.flatMap(({ data }) => (data.type === "hidden" ? [{ hidden: data.hidden, except: data.except }] : [])).at(-1);
 
 /** What the latest backend saved, each entry with whether a crash cut its turn short. */
 export const savedIn = (

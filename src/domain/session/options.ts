@@ -3,6 +3,7 @@ import { ContentBlock } from "./content.ts";
 import { OutputSchema } from "./output.ts";
 import { PermissionOptions } from "../permissions/permissions.ts";
 import { Profile } from "../permissions/profile.ts";
+import { SandboxOptions } from "../permissions/sandbox.ts";
 import { Budget } from "../spend/spend.ts";
 import { EmbedderTool } from "./tools.ts";
 import { SessionId } from "./transcript.ts";
@@ -32,6 +33,10 @@ export const SessionOptions = Schema.Struct({
   /** How long a write to the store may take before it counts as failed; 8 seconds by default. */
   storeTimeoutMs: optional(Milliseconds),
   budget: optional(Budget),
+  /** Limits for every backend of the session. With a backend's own, the stricter of the two holds. */
+  sandbox: optional(SandboxOptions),
+  /** `false` passes no backend's `sandbox.hidden` on to the next backend or to delegates. */
+  inheritHidden: optional(Schema.Boolean),
   ...PermissionOptions.fields,
 }).check(
   Schema.makeFilter(

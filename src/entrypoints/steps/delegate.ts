@@ -62,12 +62,13 @@ export const acpAgentTool = (options: AcpAgentToolOptions): EmbedderTool<{ reado
       `Hands a task to the coding agent "${agentId}", which can read, edit and run things in the project, and returns its answer.`,
     inputSchema,
     approval,
-    run: Effect.fnUntraced(function* ({ prompt }) {
+    run: Effect.fnUntraced(function* ({ prompt }, { sessionId, turnId }) {
       const caller = yield* CallingTurn;
       if (caller === undefined)
         return yield* new InvalidOptionsError({ message: `${name} runs only as a session's tool.` });
       const delegate = (yield* CallingStep) ?? (yield* harnessOf(caller.session));
-      return { content: JSON.stringify({ text: yield* delegate(delegated, prompt, caller) }) };
+      const text = yield* delegate(delegated, prompt, caller, { sessionId, kind: "delegate", turnId });
+      return { content: JSON.stringify({ text }) };
     }),
   };
 };

@@ -22,6 +22,7 @@ export const sessionFields = Struct.pick(SessionOptions.fields, [
   "metadata",
   "approvalTimeoutMs",
   "turnTimeoutMs",
+  "inheritHidden",
 ]);
 
 const turnFields = {

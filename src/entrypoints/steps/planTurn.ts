@@ -72,7 +72,7 @@ const planTurn = (
     // Each turn brings its own rules. These only keep the agent in a mode that asks.
     const supervised = { ...session(placement), permissions: {} } as SessionOptions;
     return yield* Layer.build(Layer.fresh(layer)).pipe(
-      Effect.flatMap((built) => Context.get(built, Sessions).create(supervised)),
+      Effect.flatMap((built) => Context.get(built, Sessions).create(supervised, undefined, placement.origin)),
       Effect.provideContext(host),
     );
   });

@@ -11,14 +11,16 @@ import {
   type SessionBusyError,
   type SessionExistsError,
 } from "../../domain/errors.ts";
-import { savedIn } from "../../domain/session/log.ts";
+import { concealmentIn, savedIn } from "../../domain/session/log.ts";
 import { SessionOptions } from "../../domain/session/options.ts";
 import { isSupervised } from "../../domain/permissions/permissions.ts";
 import { Secrets } from "../../domain/permissions/secrets.ts";
+import { conceals } from "../../domain/permissions/stricter.ts";
 import { decodeSessionId, type Tenancy } from "../../domain/session/transcript.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { AgentBackend, type OpenError, type RestoreError } from "../../ports/AgentBackend.ts";
 import { JsonSchemas } from "../../ports/JsonSchemas.ts";
+import { withRealPaths } from "../../ports/sessionSandbox.ts";
 import type { ReadError, TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { Workspace } from "../../ports/Workspace.ts";
 import * as Approvals from "../approvals/Approvals.ts";
@@ -26,6 +28,7 @@ import { openBackend } from "./openBackend.ts";
 import type { WriteError } from "../transcripts/journal.ts";
 import { makeSession, type Setup } from "./makeSession.ts";
 import type { Session } from "./Session.ts";
+import type { Origin } from "../turns/delegation.ts";
 import { sessionSpan } from "../turns/spans.ts";
 import * as Tools from "../tools/Tools.ts";
 import { makeToolSet } from "../tools/toolSet.ts";
@@ -44,8 +47,12 @@ export type ResumeError = AccessError | BackendMismatchError;
 export class Sessions extends Context.Service<
   Sessions,
   {
-    /** A server passes `tenancy`, to store whose session it is. */
-    readonly create: (options: SessionOptions, tenancy?: Tenancy) => Effect.Effect<Session, CreateError, Scope.Scope>;
+    /** A server passes `tenancy`, to store whose session it is, and a delegate its `origin`. */
+    readonly create: (
+      options: SessionOptions,
+      tenancy?: Tenancy,
+      origin?: Origin,
+    ) => Effect.Effect<Session, CreateError, Scope.Scope>;
     /** Reopens a stored session. A turn that a crash cut short is ended as `interrupted`. */
     readonly resume: (sessionId: string, options: SessionOptions) => Effect.Effect<Session, ResumeError, Scope.Scope>;
   }
@@ -85,7 +92,7 @@ const make = Effect.gen(function* () {
   const services = Context.omit(Scope.Scope, Tracer.ParentSpan, Turns.Turns)(yield* Effect.context());
 
   const prepare = Effect.fnUntraced(function* (sessionId: string, options: SessionOptions, scope: Scope.Closeable) {
-    const { profile, instructions, budget } = options;
+    const { profile, instructions, budget, sandbox, inheritHidden = true } = options;
     const span = yield* sessionSpan(sessionId, profile);
     const tools = yield* makeToolSet(toolRunner, options.tools ?? []);
     const workdir = yield* workspace.open(options.workdir);
@@ -97,6 +104,7 @@ const make = Effect.gen(function* () {
       tools: tools.definitions,
       supervised: isSupervised(options),
       hidden: transcripts.paths,
+      sandbox: sandbox && (yield* withRealPaths(workspace, workdir, sandbox)),
     };
     // Scopes close in reverse: the turn, then the backend with its last words, then the log and its lease.
     const storage = yield* Scope.fork(scope);
@@ -107,6 +115,8 @@ const make = Effect.gen(function* () {
       tools,
       context,
       budget,
+      inheritHidden,
+      workspace,
       secrets: new Secrets(),
       transcripts,
       turns,
@@ -121,20 +131,26 @@ const make = Effect.gen(function* () {
   });
 
   const sessions = Sessions.of({
-    create: (given, tenancy) =>
+    create: (given, tenancy, origin) =>
       inOwnScope(
         Effect.fnUntraced(function* (scope) {
           const options = yield* decodeSessionOptions(given);
           const sessionId = options.sessionId ?? crypto.randomUUID();
           const setup = yield* prepare(sessionId, options, scope);
+          const inherited = origin?.concealment;
+          if (inherited !== undefined && conceals(inherited, setup.context.workdir)) {
+            return yield* new InvalidOptionsError({
+              message: `The delegate cannot work in ${setup.context.workdir}, which is hidden from its caller. Give it another cwd.`,
+            });
+          }
           // Even for a fresh id: it opens the store, whose files must exist before a sandbox can hide them.
           yield* transcripts.checkFree(sessionId);
 
           // The backend opens first, so that its failure leaves no empty session behind.
-          const opened = yield* Scope.provide(openBackend(backend, setup, []), setup.backendScope);
-          yield* transcripts.create(sessionId, backend.kind, tenancy);
+          const opened = yield* Scope.provide(openBackend(backend, setup, [], inherited), setup.backendScope);
+          yield* transcripts.create(sessionId, backend.kind, tenancy, origin?.parent);
           return yield* Scope.provide(transcripts.open(sessionId, options.storeTimeoutMs), setup.storage).pipe(
-            Effect.flatMap((log) => makeSession(setup, log, opened)),
+            Effect.flatMap((log) => makeSession(setup, log, opened, origin)),
             // The scope holds the lease, which has to go before the transcript can.
             Effect.onError((cause) =>
               Effect.andThen(Scope.close(scope, Exit.failCause(cause)), Effect.ignore(transcripts.delete(sessionId))),
@@ -160,7 +176,11 @@ const make = Effect.gen(function* () {
               message: `Session "${sessionId}" runs on ${log.state.backend}, not ${backend.kind}. Resume it there, then use handOff to move it.`,
             });
           }
-          const opened = yield* Scope.provide(openBackend(backend, setup, savedIn(log.entries)), setup.backendScope);
+          const inherited = setup.inheritHidden ? concealmentIn(log.entries) : undefined;
+          const opened = yield* Scope.provide(
+            openBackend(backend, setup, savedIn(log.entries), inherited),
+            setup.backendScope,
+          );
           return yield* makeSession(setup, log, opened);
         }),
       ),

@@ -21,6 +21,7 @@ import type { ToolSet } from "../tools/toolSet.ts";
 import type { OpenLog, Transcripts } from "../transcripts/Transcripts.ts";
 import type { Approvals } from "../approvals/Approvals.ts";
 import { makeInbox } from "../approvals/inbox.ts";
+import type { Origin } from "../turns/delegation.ts";
 import { makeSlot, type Slot } from "../turns/slot.ts";
 import type { Turns } from "../turns/Turns.ts";
 
@@ -61,7 +62,12 @@ const recover = (journal: Journal, { state, entries }: OpenLog, secrets: Secrets
 };
 
 /** Joins a leased log and an open backend into a session. */
-export const makeSession = Effect.fnUntraced(function* (setup: Setup, log: OpenLog, opened: OpenBackend) {
+export const makeSession = Effect.fnUntraced(function* (
+  setup: Setup,
+  log: OpenLog,
+  opened: OpenBackend,
+  origin?: Origin,
+) {
   const { options, tools, secrets, transcripts } = setup;
   const { sessionId, workdir } = setup.context;
   const current = { backend: opened, digest: digestFor(log), scope: setup.backendScope };
@@ -76,7 +82,12 @@ export const makeSession = Effect.fnUntraced(function* (setup: Setup, log: OpenL
   }).pipe(Scope.provide(setup.storage));
   const synced = journal.stored({ sync: true });
 
-  const calling = { ...setup.context, scope: setup.backends, services: setup.services };
+  const calling = {
+    ...setup.context,
+    scope: setup.backends,
+    services: setup.services,
+    concealment: () => current.backend.concealment,
+  };
   const context = Context.add(yield* Effect.context(), Tracer.ParentSpan, setup.span);
   const slot: Slot = yield* makeSlot(
     { sessionId, options, tools, journal, secrets, inbox, calling, context },
@@ -85,15 +96,18 @@ export const makeSession = Effect.fnUntraced(function* (setup: Setup, log: OpenL
   );
 
   if (log.length === 0) journal.appendState({ type: "session", workdir });
+  if (origin?.concealment) journal.appendState({ type: "hidden", ...origin.concealment });
   recover(journal, log, secrets);
   opened.connect({ journal, idle: slot.idle });
   yield* synced;
 
   const handOff = Effect.fnUntraced(function* <E, R>(layer: Layer.Layer<AgentBackend, E, R>, scope: Scope.Closeable) {
     const backend = Context.get(yield* Layer.buildWithScope(layer, scope), AgentBackend);
-    const next = yield* Scope.provide(openBackend(backend, setup, []), scope);
+    const { concealment } = current.backend;
+    const next = yield* Scope.provide(openBackend(backend, setup, [], concealment), scope);
     const events = yield* Stream.runCollect(transcripts.live(sessionId, journal, {}));
     const previous = { ...current };
+    if (concealment !== undefined) journal.appendState({ type: "hidden", ...concealment });
     // The one record is the switch: a resume follows it, and ignores what was saved before it.
     yield* journal
       .commit(

@@ -2,8 +2,11 @@ import * as Effect from "effect/Effect";
 import { mapStrings } from "../../domain/session/display.ts";
 import { CapabilityUnsupportedError } from "../../domain/errors.ts";
 import type { Secrets } from "../../domain/permissions/secrets.ts";
+import { type Concealment, concealing, concealmentOf } from "../../domain/permissions/stricter.ts";
 import type { Budget } from "../../domain/spend/spend.ts";
 import type { AgentBackend, BackendContext, BackendSession, Capabilities, Channel } from "../../ports/AgentBackend.ts";
+import { sandboxUnsupported, withRealPaths } from "../../ports/sessionSandbox.ts";
+import type { Workspace } from "../../ports/Workspace.ts";
 import type { Journal } from "../transcripts/journal.ts";
 import { toolError } from "../tools/toolSet.ts";
 
@@ -20,6 +23,8 @@ export interface Outlet {
 export interface OpenBackend {
   readonly kind: string;
   readonly session: BackendSession;
+  /** What the next backend and the delegates must not see. */
+  readonly concealment: Concealment | undefined;
   readonly connect: (outlet: Outlet) => void;
   /** Drops whatever it reports from now on: the log has moved on to another backend. */
   readonly disconnect: () => void;
@@ -30,6 +35,8 @@ export interface BackendSetup {
   readonly context: Omit<BackendContext, "saved" | "save" | "idle" | "addSecret" | "scrub" | "scrubPiece">;
   readonly secrets: Secrets;
   readonly budget: Budget | undefined;
+  readonly inheritHidden: boolean;
+  readonly workspace: Workspace["Service"];
 }
 
 const REFUSED = { decision: "deny", decidedBy: "cancelled" } as const;
@@ -50,11 +57,12 @@ export const checkMeasurable = (
   return Effect.void;
 };
 
-/** Opens a backend for a session. */
+/** Opens a backend for a session. `inherited` is what was hidden from the backend before it, or from its caller. */
 export const openBackend = Effect.fnUntraced(function* (
   backend: AgentBackend["Service"],
-  { context, secrets, budget }: BackendSetup,
+  { context, secrets, budget, inheritHidden, workspace }: BackendSetup,
   saved: BackendContext["saved"],
+  inherited: Concealment | undefined,
 ) {
   let outlet: Outlet | undefined;
   let waiting: Array<(outlet: Outlet) => void> | undefined = [];
@@ -64,8 +72,10 @@ export const openBackend = Effect.fnUntraced(function* (
   };
   const scrub = (text: string): string => secrets.scrub(text);
 
+  const sandbox = inherited ? concealing(context.sandbox ?? {}, inherited) : context.sandbox;
   const session = yield* backend.open({
     ...context,
+    sandbox,
     saved,
     scrub,
     scrubPiece: (text) => secrets.split(text),
@@ -83,10 +93,15 @@ export const openBackend = Effect.fnUntraced(function* (
     },
   });
   yield* checkMeasurable(backend.kind, session.status().capabilities, budget);
+  if (sandbox !== undefined && session.sandbox === undefined)
+    return yield* sandboxUnsupported(`the ${backend.kind} backend has none`);
+  const { workdir } = context;
+  const held = inheritHidden && session.sandbox ? yield* withRealPaths(workspace, workdir, session.sandbox) : sandbox;
 
   return {
     kind: backend.kind,
     session,
+    concealment: concealmentOf(concealing(held ?? {}, concealmentOf(sandbox ?? {}, workdir)), workdir),
     connect: (to) => {
       outlet = to;
       for (const write of waiting ?? []) write(to);

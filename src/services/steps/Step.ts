@@ -8,6 +8,7 @@ import type { Profile } from "../../domain/permissions/profile.ts";
 import type { Spend } from "../../domain/spend/spend.ts";
 import type { KeepAlive } from "../../domain/workflow/workflow.ts";
 import type { Awaitable } from "../../domain/session/tools.ts";
+import type { Origin } from "../turns/delegation.ts";
 import type { Session } from "../sessions/Session.ts";
 
 /** The `data` of a context, unless a program names its own type. */
@@ -62,6 +63,8 @@ export interface Placement {
   readonly ceiling: Profile;
   /** More paths for the sandbox to hide. */
   readonly hidden: ReadonlyArray<string>;
+  /** Present for a delegate. */
+  readonly origin?: Origin | undefined;
 }
 
 /** A checked step that takes one turn of a session. */

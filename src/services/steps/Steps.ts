@@ -145,9 +145,10 @@ export const makeSteps = Effect.fnUntraced(function* (setup: StepsSetup) {
 
   const delegateIn =
     (frame: Frame): Delegate =>
-    (step, input, caller) => {
+    (step, input, caller, parent) => {
       const { profile, workdir, hidden } = caller.session;
-      const placement = { workdir, hidden, ceiling: narrowest(frame.placement.ceiling, profile) };
+      const origin = { parent, concealment: caller.session.concealment() };
+      const placement = { workdir, hidden, origin, ceiling: narrowest(frame.placement.ceiling, profile) };
       return Effect.flatMap(setup.plan(step), (plan) => execute(plan, input, { ...frame, placement }, caller));
     };
 
@@ -213,7 +214,6 @@ export const makeSteps = Effect.fnUntraced(function* (setup: StepsSetup) {
     cancelAcpSession: pool.cancel,
     closeAcpSessions: pool.closeAgents,
   });
-  const delegate: Delegate = (step, input, caller) =>
-    delegateIn({ ...newFrame({}), run: closing })(step, input, caller);
+  const delegate: Delegate = (...given) => delegateIn({ ...newFrame({}), run: closing })(...given);
   return { steps, delegate };
 });

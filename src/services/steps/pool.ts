@@ -5,6 +5,7 @@ import * as Scope from "effect/Scope";
 import * as Semaphore from "effect/Semaphore";
 import { InvalidOptionsError, type TurnwiseError } from "../../domain/errors.ts";
 import { SessionAgentConflictError, SessionCapabilityConflictError } from "../../domain/workflow/stepErrors.ts";
+import type { Concealment } from "../../domain/permissions/stricter.ts";
 import type { KeepAlive } from "../../domain/workflow/workflow.ts";
 import type { Session } from "../sessions/Session.ts";
 import type { TurnPlan } from "./Step.ts";
@@ -26,6 +27,7 @@ interface Entry {
   readonly opener: TurnPlan;
   readonly fixed: Readonly<Record<string, unknown>>;
   readonly run: object | undefined;
+  readonly concealment: Concealment | undefined;
   readonly lock: Semaphore.Semaphore;
   readonly scope: Scope.Closeable;
   /** Everyone who closes it waits until its processes are gone. */
@@ -67,14 +69,24 @@ const conflictOf = (entry: Entry, plan: TurnPlan, fixed: Entry["fixed"]): Turnwi
 export const makePool = (): Pool => {
   const entries = new Set<Entry>();
 
-  const add = (plan: TurnPlan, fixed: Entry["fixed"], run: object | undefined): Entry => {
+  const add = (plan: TurnPlan, fixed: Entry["fixed"], { run, placement }: Frame): Entry => {
     const scope = Scope.makeUnsafe();
     const closed = Effect.runSync(
       Effect.cached(Effect.map(Scope.close(scope, Exit.void), () => void entries.delete(entry))),
     );
     const close = Effect.uninterruptible(Effect.suspend(() => ((entry.closing = true), closed)));
     const lock = Semaphore.makeUnsafe(1);
-    const entry: Entry = { opener: plan, fixed, run, lock, scope, close, keepAlive: plan.keepAlive, closing: false };
+    const entry: Entry = {
+      opener: plan,
+      fixed,
+      run,
+      concealment: placement.origin?.concealment,
+      lock,
+      scope,
+      close,
+      keepAlive: plan.keepAlive,
+      closing: false,
+    };
     entries.add(entry);
     return entry;
   };
@@ -82,10 +94,16 @@ export const makePool = (): Pool => {
   const live = (): ReadonlyArray<Entry> => [...entries].filter(({ closing }) => !closing);
 
   // Runs that overlap keep a session each under the same key, since either's end would close a shared one.
-  const find = ({ reuse }: TurnPlan, { run }: Frame): Entry | undefined =>
+  // So do callers that hide different paths, since a running agent's sandbox cannot be narrowed.
+  const find = ({ reuse }: TurnPlan, { run, placement }: Frame): Entry | undefined =>
     reuse === undefined
       ? undefined
-      : live().find((entry) => entry.opener.reuse === reuse && (entry.keepAlive === "harness" || entry.run === run));
+      : live().find(
+          (entry) =>
+            entry.opener.reuse === reuse &&
+            (entry.keepAlive === "harness" || entry.run === run) &&
+            Equal.equals(entry.concealment, placement.origin?.concealment),
+        );
 
   const use: Pool["use"] = (plan, frame, body) =>
     Effect.suspend(() => {
@@ -94,7 +112,7 @@ export const makePool = (): Pool => {
         return new InvalidOptionsError({ message });
       }
       const fixed = plan.fixed(frame.placement);
-      const entry = find(plan, frame) ?? add(plan, fixed, frame.run);
+      const entry = find(plan, frame) ?? add(plan, fixed, frame);
       const conflict = conflictOf(entry, plan, fixed);
       if (conflict !== undefined) return conflict;
       if (plan.keepAlive === "harness") entry.keepAlive = "harness";

@@ -8,6 +8,7 @@ import type { TurnwiseError } from "../../domain/errors.ts";
 import type { SessionEvent } from "../../domain/session/events.ts";
 import { itemizer, lineOfItem } from "../../domain/workflow/items.ts";
 import { parseOutput } from "../../domain/session/output.ts";
+import type { Parent } from "../../domain/session/transcript.ts";
 import { overspent } from "../../domain/spend/spend.ts";
 import { errorOfTurn, reachedLimit } from "../../domain/workflow/stepErrors.ts";
 import { checkMeasurable } from "../sessions/openBackend.ts";
@@ -20,7 +21,12 @@ import type { Pool } from "./pool.ts";
 import type { Requests } from "./requests.ts";
 
 /** Runs a step on behalf of the turn that called a tool. */
-export type Delegate = (step: AnyStep, input: unknown, caller: Caller) => Effect.Effect<unknown, TurnwiseError>;
+export type Delegate = (
+  step: AnyStep,
+  input: unknown,
+  caller: Caller,
+  parent: Parent,
+) => Effect.Effect<unknown, TurnwiseError>;
 
 /** Set while an embedder tool of a step runs, so that a delegate joins that step's run. */
 export const CallingStep = Context.Reference<Delegate | undefined>("turnwise/CallingStep", {

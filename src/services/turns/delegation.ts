@@ -4,6 +4,8 @@ import type * as Scope from "effect/Scope";
 import type { BudgetExceededError } from "../../domain/errors.ts";
 import type { EventBody } from "../../domain/session/events.ts";
 import type { Profile } from "../../domain/permissions/profile.ts";
+import type { Concealment } from "../../domain/permissions/stricter.ts";
+import type { Parent } from "../../domain/session/transcript.ts";
 import type { Budget } from "../../domain/spend/spend.ts";
 import type { BackendContext, Channel } from "../../ports/AgentBackend.ts";
 import type { Decisions, Reviewer } from "../approvals/decide.ts";
@@ -23,10 +25,19 @@ export const CurrentOverseer = Context.Reference<Overseer | undefined>("turnwise
 
 /** What a delegate inherits from the session that it works for. */
 export interface CallingSession extends Pick<BackendContext, "profile" | "workdir" | "hidden"> {
+  /** What its sandbox hides now. A hand-off may add to it. */
+  readonly concealment: () => Concealment | undefined;
   /** Closes with the session. */
   readonly scope: Scope.Scope;
   /** What its `Sessions` was built with. */
   readonly services: Context.Context<never>;
+}
+
+/** What a delegate's session is created with. */
+export interface Origin {
+  readonly parent: Parent;
+  /** What is hidden from its caller. */
+  readonly concealment: Concealment | undefined;
 }
 
 /** The turn that called a tool, as a delegate needs it: to stay within its limits and to reach its person. */

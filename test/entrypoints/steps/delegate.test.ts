@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { createMemoryTranscriptStore } from "../../../src/index.ts";
 import { acpAgentTool, askUserForPermission, callModel } from "../../../src/steps.ts";
 import { brokenRule, ScriptedModel } from "../../../src/testing.ts";
 import { collect, endOf, ofType } from "../../support/events.ts";
@@ -9,6 +10,23 @@ const call = (prompt = "Edit it") => ({ tool: { name: "delegate_to_fake", input:
 const editor = () => loopbackAgent(({ ask }) => ask("edit", "Write a.ts"));
 const allowEdits = { allow: [{ kind: "edit" }] } as const;
 const resultsOf = (events) => ofType(events, "tool_result").map(({ preview }) => preview);
+
+it.for(["session", "step"])("a delegate's transcript names the turn of the %s that called it", async (caller) => {
+  const transcriptStore = createMemoryTranscriptStore();
+  const tools = [acpAgentTool({ agent: loopbackAgent().agent })];
+  const ofSession = async () => collect((await scriptedSession([[call()]], { tools, transcriptStore })).send("Go"));
+  const ofStep = async () => {
+    const services = ScriptedModel.layer([call(), "Done"]);
+    const harness = harnessWith({ services, transcriptStore, native: { allowUnsandboxed: true } });
+    await harness.execute(callModel({ id: "plan", model: "scripted/model", tools }), "Go");
+    return all(harness.getFullStream());
+  };
+  const { sessionId, turnId } = (await (caller === "step" ? ofStep() : ofSession()))[0]!;
+  const others = (await transcriptStore.list()).filter((id) => id !== sessionId);
+  expect(others).toHaveLength(1);
+  expect((await transcriptStore.read(others[0]!)).header.parent).toEqual({ sessionId, kind: "delegate", turnId });
+  expect((await transcriptStore.read(sessionId)).header).not.toHaveProperty("parent");
+});
 
 describe("a delegate of a step", () => {
   it("holds a conversation, and lands in the step's log, totals and stream", async () => {

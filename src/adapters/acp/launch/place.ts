@@ -10,6 +10,7 @@ import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
 import type { OpenError } from "../../../ports/AgentBackend.ts";
 import { AgentRuntime, type Command } from "../../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../../ports/Sandbox.ts";
+import { noSandboxWorks, sandboxUnsupported } from "../../../ports/sessionSandbox.ts";
 import { Workspace } from "../../../ports/Workspace.ts";
 import type { Demands, Env, SignIn } from "../agents/Preset.ts";
 import { homeOf } from "../agents/shared.ts";
@@ -61,9 +62,7 @@ const makeRecipeFiles = Effect.gen(function* () {
   const paths = yield* Path;
   const written: Array<string> = [];
   const scope = yield* Effect.scope;
-  const directory = yield* Effect.cached(
-    Effect.flatMap(Scope.provide(fs.makeTempDirectoryScoped({ prefix: "turnwise-agent-" }), scope), fs.realPath),
-  );
+  const directory = yield* Effect.cached(Scope.provide((yield* Workspace).open(undefined), scope));
   const file = Effect.fnUntraced(function* (name: string, content: string) {
     const path = paths.join(yield* directory, name);
     yield* fs.writeFileString(path, content, { mode: 0o700 });
@@ -104,6 +103,8 @@ export const findPlace = Effect.fnUntraced(function* (
   const policy = yield* workspace.policy(request);
   const sandboxed = yield* isSandboxed(setup, policy);
   const { transport } = agent;
+  if (!sandboxed && context.sandbox !== undefined)
+    return yield* transport ? sandboxUnsupported(`${agent.agentId} is behind a custom transport`) : noSandboxWorks();
   if (isReadOnly(context.profile) && !sandboxed && (transport !== undefined || !preset.readOnlyUnsandboxed)) {
     const why = transport
       ? "behind a custom transport. Use the profile ask or full"

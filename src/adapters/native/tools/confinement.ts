@@ -11,6 +11,7 @@ import { decodeOptions } from "../../../domain/validation.ts";
 import type { BackendContext } from "../../../ports/AgentBackend.ts";
 import { AgentRuntime } from "../../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../../ports/Sandbox.ts";
+import { noSandboxWorks } from "../../../ports/sessionSandbox.ts";
 import { type PolicyRequest, Workspace } from "../../../ports/Workspace.ts";
 import { makeCaches } from "./caches.ts";
 import { commandEnvironment } from "./environment.ts";
@@ -81,6 +82,7 @@ export const confine = Effect.fnUntraced(function* (options: ToolboxOptions, con
   const policy = scratch === undefined ? granted : { ...granted, writable: [...granted.writable, scratch] };
   const runtime = yield* AgentRuntime;
   const sandbox = profile === "none" ? undefined : yield* findSandbox(policy, options.allowUnsandboxed);
+  if (sandbox === undefined && profile !== "none" && context.sandbox !== undefined) return yield* noSandboxWorks();
   const online = sandbox === undefined || policy.network !== false;
   const inherited = commandEnvironment(yield* runtime.env, { online, scratch });
   const caches = sandbox && scratch ? yield* makeCaches(inherited, granted, path.join(scratch, ".caches")) : {};
