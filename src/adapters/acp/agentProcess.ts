@@ -121,10 +121,20 @@ export const startAgent = Effect.fnUntraced(function* (
     preset.sessionMeta?.(demands, place.signIn),
     launched.toolServers ?? (tools ? [toolServerEntry(tools)] : []),
   );
-  yield* rebaseCost(setup, launched, restored);
+  const create = Effect.suspend(() => {
+    traffic.sessionId = undefined;
+    return Effect.andThen(rebaseCost(setup, launched, undefined), createSession(ask, params));
+  });
   const { sessionId, reply, restoredWith } = yield* restored === undefined
-    ? createSession(ask, params)
-    : restoreSession(ask, params, greeting, restored);
+    ? create
+    : rebaseCost(setup, launched, restored).pipe(
+        Effect.andThen(restoreSession(ask, params, greeting, restored)),
+        // Gemini CLI stores nothing of a session whose prompts have all failed.
+        Effect.catchIf(
+          ({ code }) => code === "AGENT_SESSION_NOT_FOUND" && recorder.get().blank === true,
+          () => create,
+        ),
+      );
   traffic.sessionId = sessionId;
   offer.describe(reply);
   if (sessionId !== recorder.get().agentSessionId) recorder.update({ agentSessionId: sessionId });

@@ -86,7 +86,7 @@ export const runPrompt = Effect.fnUntraced(function* (
       : Effect.succeed([]);
   const older = new Set((yield* commands).map(({ pid }) => pid));
 
-  const { briefed, instructed, prompted } = recorder.get();
+  const { blank, briefed, instructed, prompted } = recorder.get();
   const lead = instructed || takesSystemPrompt(agent.greeting) ? undefined : context.instructions;
   const words = briefed ? turn.prompt.slice(turn.digest?.length) : turn.prompt;
   const prompt = [...[lead, words].flatMap((text) => (text ? [{ type: "text", text }] : [])), ...turn.content];
@@ -106,6 +106,7 @@ export const runPrompt = Effect.fnUntraced(function* (
   return yield* Effect.uninterruptibleMask(
     Effect.fnUntraced(function* (restore) {
       if (!prompted || !instructed) recorder.update({ prompted: true, instructed: true });
+      if (blank) recorder.update({ blank: false });
       const exchange = traffic.switchTo(turn, turn.supervised, rounds.next);
       const pending = Effect.result(connection.start("session/prompt", { sessionId, prompt }));
       const settle = setup.agent.settleMs === undefined ? Effect.void : Effect.sleep(setup.agent.settleMs);
@@ -121,6 +122,8 @@ export const runPrompt = Effect.fnUntraced(function* (
       // The instructions go where their prompt goes. Of an unknown agent, only a refusal is taken to drop it.
       const dropped = !kept && (neverRan || preset.keepsFailedPrompt !== undefined);
       if (dropped && !instructed) recorder.update({ instructed: false, ...(forgotten && { prompted }) });
+      const replied = reply !== undefined && error?._tag !== "Disconnected";
+      if (dropped && replied && (blank || !prompted)) recorder.update({ blank: true });
       traffic.switchTo(context.idle, false);
       if (!forgotten) {
         reportUsage(setup, exchange, rounds.next, reply);

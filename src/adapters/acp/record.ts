@@ -31,6 +31,8 @@ const SessionRecord = Schema.Struct({
   agentSessionId: optional(Schema.NonEmptyString),
   /** Whether the agent has history to restore. Most keep nothing of a session that never had a prompt. */
   prompted: Schema.Boolean,
+  /** Whether the agent may have dropped every prompt so far, and so have no session to restore. */
+  blank: optional(Schema.Boolean),
   instructed: Schema.Boolean,
   /** Whether its history has the digest of a hand-off. */
   briefed: optional(Schema.Boolean),

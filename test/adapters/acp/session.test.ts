@@ -137,6 +137,20 @@ describe("a resume", () => {
     expect(agent.methods()).toEqual(["initialize", "session/new", "initialize", "session/new"]);
   });
 
+  it("starts afresh if the agent has stored nothing because it refused every prompt, and not once it has answered", async () => {
+    const agent = fakeAgent({ "session/resume": () => NOT_FOUND });
+    const session = await agent.open();
+    for (let count = 0; count < 2; count++)
+      await agent.turn(session, () => ({ error: { code: 429, message: "Later" } }));
+    await session.close();
+    const resumed = await agent.resume(session.id);
+    expect(endOf(await agent.turn(resumed)).status).toBe("completed");
+    await agent.turn(resumed, () => ({ error: { code: 429, message: "Later" } }));
+    await resumed.close();
+    await expect(agent.resume(session.id)).rejects.toMatchObject({ code: "AGENT_SESSION_NOT_FOUND" });
+    expect(agent.paramsOf("session/new")).toHaveLength(2);
+  });
+
   it("takes another spelling of the workdir, and no other directory or agent", async () => {
     const { agent, id } = await used();
     await expect(agent.resume(id, { workdir: tempDir() })).rejects.toMatchObject({ detail: "workdir" });
