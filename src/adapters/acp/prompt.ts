@@ -69,7 +69,10 @@ const judgeReply = (
   return Effect.succeed({ stopReason: denial === "last" && preset.denialEndsTurn ? "denied" : stopReason });
 };
 
-/** Sends one prompt and waits for its end. `rounds` counts on through the prompts of one turn, and `retire` ends a process that is of no more use. */
+/**
+ * Sends one prompt and waits for its end. `rounds` counts on through the prompts of one turn, and `retire` ends a process
+ * that is of no more use.
+ */
 export const runPrompt = Effect.fnUntraced(function* (
   setup: Setup,
   agent: AgentProcess,

@@ -1,5 +1,6 @@
 import * as Arr from "effect/Array";
 import * as Schema from "effect/Schema";
+import type { Limit } from "../validation.ts";
 import { accessTo, isWithinRoots, type PathAccess } from "./paths.ts";
 import type { AccessPolicy, SandboxOptions } from "./sandbox.ts";
 
@@ -83,6 +84,9 @@ const commonGrants = (field: keyof typeof GRANTED, a: Side, b: Side): ReadonlyAr
   );
 };
 
+const lower = (a: Limit | undefined, b: Limit | undefined): Limit | undefined =>
+  a && b ? Math.min(a, b) : a || (b ?? a);
+
 const given = (options: SandboxOptions): SandboxOptions =>
   Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
 
@@ -94,6 +98,7 @@ export const stricterOf = (backend: Side, session: Side): SandboxOptions => {
     readable: commonGrants("readable", backend, session),
     writable: commonGrants("writable", backend, session),
     network: commonNetwork(backend.options.network, session.options.network),
+    tmpBytes: lower(backend.options.tmpBytes, session.options.tmpBytes),
     strict: backend.options.strict || (session.options.strict ?? backend.options.strict),
   });
   return [backend, session].reduce(

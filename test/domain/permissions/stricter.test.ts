@@ -63,6 +63,12 @@ describe("the stricter of two sandboxes", () => {
     expectEitherWay({ network: a }, { network: b }, { network });
   });
 
+  it("has the smaller /tmp", () => {
+    expectEitherWay({ tmpBytes: 5 }, { tmpBytes: 9 }, { tmpBytes: 5 });
+    expectEitherWay({ tmpBytes: 5 }, { tmpBytes: false }, { tmpBytes: 5 });
+    expectEitherWay({}, { tmpBytes: false }, { tmpBytes: false });
+  });
+
   it("writes only where both do", () => {
     expectEitherWay({ writable: ["/data", "/a"] }, { writable: ["/data/out", "/ab"] }, { writable: ["/data/out"] });
     expectEitherWay({ writable: ["/data"] }, { writable: [] }, { writable: [] });
