@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect";
 import * as Redacted from "effect/Redacted";
 import { AuthRequiredError } from "../../domain/errors.ts";
 import { secretsIn } from "../../domain/permissions/secrets.ts";
+import type { Limit } from "../../domain/validation.ts";
 import type { Credentials } from "../../ports/Credentials.ts";
 import type { LanguageModel, ModelListener, ModelRequest, ModelSession } from "../../ports/Model.ts";
 import { openRouter } from "./apis/compatible.ts";
@@ -20,6 +21,7 @@ export interface Providers extends RequestOptions {
   readonly overrides: ReadonlyArray<CatalogOverride>;
   readonly credentials: Credentials["Service"];
   readonly fetch: typeof fetch;
+  readonly maxReplyChars?: Limit | undefined;
 }
 
 /** Reads the entry's key. It is empty for a server that needs none and has none. */
@@ -72,7 +74,11 @@ export const openProviderModel = Effect.fnUntraced(function* (
   let kept: { readonly apiKey: string; readonly shape: Shape; readonly client: LanguageModelV4 } | undefined;
   const clientFor = (apiKey: string, shape: Shape) => {
     if (kept?.apiKey !== apiKey || kept.shape !== shape)
-      kept = { apiKey, shape, client: connect(id, { baseURL: entry.baseUrl, apiKey, fetch: sendWith(fetch, shape) }) };
+      kept = {
+        apiKey,
+        shape,
+        client: connect(id, { baseURL: entry.baseUrl, apiKey, fetch: sendWith(fetch, shape, providers.maxReplyChars) }),
+      };
     return kept.client;
   };
   const dropsTools = llamaCppDropsTools(entry, (url, signal) =>

@@ -1,5 +1,6 @@
 import * as Schema from "effect/Schema";
 import { ContentBlock } from "./content.ts";
+import { LogLimits } from "./limits.ts";
 import { OutputSchema } from "./output.ts";
 import { PermissionOptions } from "../permissions/permissions.ts";
 import { Profile } from "../permissions/profile.ts";
@@ -32,6 +33,7 @@ export const SessionOptions = Schema.Struct({
   turnTimeoutMs: optional(Milliseconds),
   /** How long a write to the store may take before it counts as failed; 8 seconds by default. */
   storeTimeoutMs: optional(Milliseconds),
+  ...LogLimits.fields,
   budget: optional(Budget),
   /** Limits for every backend of the session. With a backend's own, the stricter of the two holds. */
   sandbox: optional(SandboxOptions),

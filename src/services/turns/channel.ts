@@ -4,7 +4,6 @@ import * as Effect from "effect/Effect";
 import * as Scope from "effect/Scope";
 import * as Tracer from "effect/Tracer";
 import { DEFAULT_APPROVAL_TIMEOUT_MS, type SendOptions, type SessionOptions } from "../../domain/session/options.ts";
-import type { LogLimits } from "../../domain/session/limits.ts";
 import { isSupervised } from "../../domain/permissions/permissions.ts";
 import { type Budget, NO_SPEND, overspent } from "../../domain/spend/spend.ts";
 import type { BackendTurn, Channel } from "../../ports/AgentBackend.ts";
@@ -18,7 +17,7 @@ import type { TurnSpans } from "./spans.ts";
 /** What all the turns of a session work with. */
 export interface SessionParts extends Pick<RecorderOptions, "journal" | "secrets"> {
   readonly sessionId: string;
-  readonly options: SessionOptions & LogLimits;
+  readonly options: SessionOptions;
   readonly tools: ToolSet;
   readonly inbox: Inbox;
   readonly calling: CallingSession;
