@@ -33,7 +33,7 @@ export class Repeats {
     const known = this.#seen.size;
     for (const exchange of round) this.#seen.add(keyOf(exchange));
     const before = this.#score;
-    const weight = round.every(([, { isError }]) => isError) ? PATIENCE_WITH_SUCCESS : 1;
+    const weight = round.some(([, { isError }]) => isError) ? PATIENCE_WITH_SUCCESS : 1;
     this.#score = this.#seen.size > known ? 0 : before + weight;
     if (this.#score >= this.#limit) return "stop";
     return before < this.#limit / 2 && this.#score >= this.#limit / 2 ? "warn" : "fine";

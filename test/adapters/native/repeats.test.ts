@@ -51,3 +51,11 @@ test.each([
   const events = await send();
   expect([endOf(events).output, noticesOf(events)]).toEqual(["Done", []]);
 });
+
+test("a failure that is repeated beside a call that succeeds counts as a failure", async () => {
+  const round = { tool: [{ name: "look" }, { name: "job" }] };
+  const tools = [tool("look"), ...answering(() => "No", true).tools];
+  const { send, requests } = await scriptedSession(Array(40).fill(round), {}, { tools });
+  expect(endOf(await send()).error?.code).toBe("AGENT_SESSION_REPEATED_CALLS");
+  expect(requests).toHaveLength(7);
+});

@@ -31,9 +31,9 @@ const checkPath = ({ policy, path, protectedPaths }: Workbench, refused: PathFil
 
 /** Works out what a commit of `paths` would hold, in an index and an object store of its own. */
 const rehearse = Effect.fnUntraced(function* (bench: Workbench, { run }: Repository, paths: ReadonlyArray<string>) {
-  const { fs, path, policy } = bench;
+  const { path, policy } = bench;
   const objects = yield* run(["git", "rev-parse", "--git-path", "objects"]).pipe(Effect.flatMap(stdoutOf));
-  const stage = yield* Effect.flatMap(fs.makeTempDirectoryScoped({ prefix: "turnwise-" }), fs.realPath);
+  const stage = yield* Effect.orDie(bench.temporary);
   const env = {
     ...LITERAL,
     GIT_INDEX_FILE: path.join(stage, "index"),

@@ -26,6 +26,8 @@ export interface Workbench extends Confinement {
   readonly path: Path;
   readonly locate: (path: string, access: "read" | "write") => Effect.Effect<Target, PathDeniedError>;
   readonly memory: Memory;
+  /** Makes a directory that goes with the scope, or at a later open if the host is killed. */
+  readonly temporary: ReturnType<Workspace["Service"]["open"]>;
   /** Notes that the model has lost the tools' earlier results. */
   readonly forget: () => void;
 }
@@ -44,6 +46,7 @@ export const makeWorkbench = Effect.fnUntraced(function* (options: ToolboxOption
     fs: yield* FileSystem,
     path,
     memory,
+    temporary: workspace.open(undefined),
     forget: memory.forget,
     locate: (given, access) =>
       Effect.map(workspace.resolve(confinement.policy, given, access), (found) => ({

@@ -25,9 +25,9 @@ const makeLineSplitter = (onTooLong: () => void) => {
 
 /** Starts a server's program, and talks to it in lines of JSON. */
 export const stdioTransport = Effect.fnUntraced(
-  function* (server: Extract<McpServer, { command: string }>, { fs, runtime }: Workbench, inbox: Inbox) {
+  function* (server: Extract<McpServer, { command: string }>, { temporary, runtime }: Workbench, inbox: Inbox) {
     // A server runs outside the sandbox. In the workdir, `npx` or `python -m` would load what the agent wrote there.
-    const cwd = yield* fs.makeTempDirectoryScoped({ prefix: "turnwise-" });
+    const cwd = yield* temporary;
     const env = { ...allowlisted(yield* runtime.env, true), ...byName(server.env) };
     const process = yield* runtime.spawn({ command: server.command, args: server.args ?? [], cwd, env });
     const exit = Effect.timeoutOption(process.exit, "1 second");
