@@ -47,10 +47,11 @@ export type StoreInput = PromiseTranscriptStore | Layer.Layer<TranscriptStore, u
 
 const METHODS = ["create", "lease", "append", "read", "list", "delete"] as const;
 
+const hasMethods = (value: unknown, names: ReadonlyArray<string>): boolean =>
+  names.every((name) => Predicate.hasProperty(value, name) && Predicate.isFunction(value[name]));
+
 export const StoreInput = Schema.declare(
-  (value): value is StoreInput =>
-    Layer.isLayer(value) ||
-    METHODS.every((name) => Predicate.hasProperty(value, name) && Predicate.isFunction(value[name])),
+  (value): value is StoreInput => Layer.isLayer(value) || hasMethods(value, METHODS),
   { expected: `a store such as createFileTranscriptStore(dir), with ${METHODS.join(", ")}` },
 );
 
@@ -91,7 +92,8 @@ const attempt = <A, E>(operation: () => Promise<A>): Effect.Effect<A, E> =>
   });
 
 const fromPromises = (store: PromiseTranscriptStore): TranscriptStore["Service"] => {
-  const { summaries } = store;
+  // A store that is older than this member may have something else of that name.
+  const summaries = hasMethods(store.summaries, ["read", "list", "save"]) ? store.summaries : undefined;
   return {
     paths: store.paths,
     create: (header) => attempt(() => store.create(header)),

@@ -1,6 +1,13 @@
 import * as Effect from "effect/Effect";
-import { fromPageCursor, isRelated, ListOptions, select, toPageCursor } from "../../domain/session/listing.ts";
-import type { SummaryQuery } from "../../domain/session/listing.ts";
+import type { TranscriptStoreError } from "../../domain/errors.ts";
+import {
+  fromPageCursor,
+  isRelated,
+  ListOptions,
+  select,
+  type SummaryQuery,
+  toPageCursor,
+} from "../../domain/session/listing.ts";
 import { stateOf } from "../../domain/session/state.ts";
 import { type SessionSummary, summaryOf } from "../../domain/session/summary.ts";
 import { decodeSessionId } from "../../domain/session/transcript.ts";
@@ -41,7 +48,7 @@ export const describe = Effect.fnUntraced(function* (store: Store, id: string) {
 });
 
 /** A store that keeps no summaries misses them all. */
-const ask = (store: Store, query: SummaryQuery) =>
+const findSummaries = (store: Store, query: SummaryQuery) =>
   inTime(store.summaries?.list(query) ?? Effect.map(store.list, (missing) => ({ found: [], missing })));
 
 /** One page of sessions. One that cannot be read does not hide the others. */
@@ -49,7 +56,7 @@ export const page = Effect.fnUntraced(function* (store: Store, given: ListOption
   const { limit, after, ...filters } = yield* decodeListOptions(given);
   // One more than the page holds says whether there is another.
   const query = { ...filters, limit: limit && limit + 1, after: after === undefined ? after : fromPageCursor(after) };
-  const { found, missing } = yield* ask(store, query);
+  const { found, missing } = yield* findSummaries(store, query);
 
   const summaries = [...found];
   const unreadable: Array<SessionPage["unreadable"][number]> = [];
@@ -73,16 +80,19 @@ export const page = Effect.fnUntraced(function* (store: Store, given: ListOption
   return { sessions, next: last && toPageCursor(last), unreadable } satisfies SessionPage as SessionPage;
 });
 
+/** Whether a failure to read a header may pass. One that will not must not stop every other session from being deleted. */
+const mayPass = (error: ReadError): error is TranscriptStoreError =>
+  error.code === "TRANSCRIPT_STORE_FAILED" && error.detail !== "EACCES" && error.detail !== "EISDIR";
+
 /** The sessions whose parent is one of `parents`. A header is enough, so one with a damaged log is among them. */
 export const childrenOf = Effect.fnUntraced(function* (store: Store, parents: ReadonlyArray<string>) {
-  const { found, missing } = yield* ask(store, { parents });
+  const { found, missing } = yield* findSummaries(store, { parents });
   const headers = yield* Effect.forEach(
     missing,
     (sessionId) =>
-      Effect.catchTag(
-        Effect.map(loadHeader(store, sessionId), (header) => [header]),
-        ["AGENT_SESSION_NOT_FOUND", "TRANSCRIPT_CORRUPT", "AGENT_SESSION_SCHEMA_UNSUPPORTED"],
-        () => Effect.succeed([]),
+      loadHeader(store, sessionId).pipe(
+        Effect.map((header) => [header]),
+        Effect.catch((error) => (mayPass(error) ? Effect.fail(error) : Effect.succeed([]))),
       ),
     { concurrency: CONCURRENCY },
   );

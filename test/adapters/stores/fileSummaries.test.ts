@@ -1,4 +1,4 @@
-import { appendFileSync, cpSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { appendFileSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import {
@@ -92,6 +92,14 @@ it("keeps a note private, makes a damaged one again, and drops it with its log",
   rmSync(file);
   await listed();
   expect(readdirSync(notes)).toEqual([]);
+});
+
+it("deletes a session beside files that cannot be read", async () => {
+  const { directory, store, options } = await afterOneTurn();
+  mkdirSync(join(directory, "folder.jsonl"));
+  writeFileSync(join(directory, "damaged.jsonl"), "?\n");
+  await deleteAgentSession("a", options);
+  expect((await store.list()).toSorted()).toEqual(["damaged", "folder"]);
 });
 
 it("reads a header of any length alone", async () => {

@@ -144,6 +144,20 @@ it("sessions that name each other as parent are deleted once", async () => {
   expect(await transcriptStore.list()).toEqual([]);
 });
 
+it("a session is not deleted while the store fails to say whether another is its delegate", async () => {
+  const store = withoutSummaries(createMemoryTranscriptStore());
+  for (const id of ["a", "b"]) await storedSession(store, id);
+  const transcriptStore = { ...store, read: () => Promise.reject(new Error("Gone away")) };
+  await expect(deleteAgentSession("a", { transcriptStore })).rejects.toMatchObject({ code: "TRANSCRIPT_STORE_FAILED" });
+  expect(await store.list()).toEqual(["a", "b"]);
+});
+
+it("a store's own member named summaries is left alone", async () => {
+  const transcriptStore = { ...createMemoryTranscriptStore(), summaries: new Map() };
+  await storedSession(transcriptStore, "a");
+  expect(idsOf(await listAgentSessions({ transcriptStore }))).toEqual(["a"]);
+});
+
 it("a store that cannot save a summary is listed all the same", async () => {
   const store = createMemoryTranscriptStore();
   await storedSession(store, "a");
