@@ -22,7 +22,11 @@ const { values: flags } = parseArgs({
   },
 });
 const runs = Number(flags.runs);
-const rows = ROWS.filter(({ name }) => new RegExp(flags.only, "i").test(name)).map((row) =>
+const postgresUrl = process.env.POSTGRES_URL;
+const chosen = ROWS.filter(({ name }) => new RegExp(flags.only, "i").test(name));
+const possible = chosen.filter(({ store }) => store !== "postgres" || postgresUrl);
+if (possible.length < chosen.length) console.error("The PostgreSQL rows are left out: POSTGRES_URL names no server.");
+const rows = possible.map((row) =>
   flags.smoke ? { ...row, count: 3, peer: undefined, ratio: undefined, limit: undefined } : row,
 );
 assert.ok(runs >= 1 && rows.length > 0, "--runs must be at least 1, and --only must match a row.");
@@ -41,7 +45,7 @@ function installPeers() {
 async function measure(host, row, origin) {
   const home = mkdtempSync(join(tmpdir(), "turnwise-bench-"));
   const agent = [process.execPath, here("agent.mjs")];
-  const job = { ...row, host, agent, origin, apiKey: "sk-scripted-0123456789abcdef" };
+  const job = { ...row, host, agent, origin, postgresUrl, apiKey: "sk-scripted-0123456789abcdef" };
   const name = `${row.name} ${host.slice(0, -4)}`.replace(/\W+/g, "-");
   const profiling = flags.profile
     ? ["--cpu-prof", `--cpu-prof-dir=${resolve(flags.profile)}`, `--cpu-prof-name=${name}.cpuprofile`]

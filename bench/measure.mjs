@@ -70,6 +70,26 @@ async function heapPerSession({ closed }) {
   return growth / count;
 }
 
+/** The CPU of one question to a store of size `count`, and to one a hundredth of that. They alternate, as in `ageing`. */
+async function scaling(make) {
+  const stores = await (await import(host)).stores();
+  const subjects = [];
+  for (const size of [count, Math.ceil(count / 100)])
+    subjects.push(await stores[make]({ ...options, cwd: mkdtempSync(join(process.cwd(), "store-")) }, size));
+  const [rounds, batch] = [Math.min(count, 20), Math.min(count, options.batch)];
+  const totals = [0, 0];
+  for (const { ask } of subjects) await repeat(5 * batch, ask);
+  for (let round = 0; round < rounds; round++) {
+    for (const index of round % 2 ? [1, 0] : [0, 1]) {
+      const { ask, serverCpu } = subjects[index];
+      const before = await serverCpu();
+      totals[index] += (await cpuOf(() => repeat(batch, ask))) + (await serverCpu()) - before;
+    }
+  }
+  for (const { close } of subjects) await close();
+  return totals.map((total) => total / rounds / batch);
+}
+
 const WORK = {
   say: () => perItem("say"),
   ask: () => perItem("ask"),
@@ -82,6 +102,9 @@ const WORK = {
     await warmUp();
     return (await withSession(({ turn }) => cpuOf(() => repeat(count, () => turn("say", 0))))) / count;
   },
+
+  firstPage: () => scaling("firstPage"),
+  summary: () => scaling("summary"),
 
   idle: () => heapPerSession({ closed: false }),
   closed: () => heapPerSession({ closed: true }),

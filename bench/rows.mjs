@@ -6,6 +6,9 @@ const approval = { work: "ask", count: 1000, unit: "ms", peer: "acpx", ratio: 1 
 const delta = { work: "say", count: 50_000, unit: "µs", peer: "ai", ratio: 0.4 };
 const round = { work: "call", count: 100, unit: "ms", peer: "pi", ratio: 1.2 };
 const ageing = { work: "ageing", count: 1000, unit: "ms", against: "turn 10", ratio: 1.2 };
+// Storing 10,000 sessions takes long, and the figure is already the mean of 500 pages.
+const firstPage = { work: "firstPage", count: 10_000, batch: 25, unit: "ms", against: "of 100", ratio: 2, once: true };
+const summary = { work: "summary", count: 400, batch: 100, unit: "µs", against: "at 4 turns", ratio: 1.2 };
 // Live bytes hardly vary between runs, and these take a minute.
 const heap = { peer: "acpx", once: true };
 const floor = { api: "anthropic", peer: "client", ratio: undefined };
@@ -26,6 +29,12 @@ export const ROWS = [
   { name: "Native: delta, over the bare client", ...delta, ...floor },
   { name: "Native: tool round, over the bare client", ...round, ...floor },
   ...["file", "sqlite"].map((store) => ({ name: `ACP: turn 1,000, ${store} store`, ...ageing, store })),
+  ...["sqlite", "postgres"].map((store) => ({ name: `Stored: first page of 10,000, ${store}`, ...firstPage, store })),
+  ...["memory", "file", "sqlite", "postgres"].map((store) => ({
+    name: `Stored: summary at 400 turns, ${store}`,
+    ...summary,
+    store,
+  })),
 ];
 
 /** Measurements come in µs or bytes. */

@@ -51,3 +51,6 @@ export async function open({ cwd, store = "memory", ...options }) {
     },
   };
 }
+
+/** Loaded only by the rows that need it, so that it is no part of a cold import. */
+export const stores = () => import("./stores.mjs");
