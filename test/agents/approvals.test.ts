@@ -17,11 +17,9 @@ it.for(AGENTS.filter((agent) => agent !== "pi"))(
       await collect(session.send("Add."), deciding(session, "allow")),
       "approval_requested",
     );
-    expect([approval?.kind, approval?.command, others]).toEqual([
-      agent === "codex" ? "execute" : "other",
-      undefined,
-      [],
-    ]);
+    // Codex calls it a command, and a command that is not given is taken from the title.
+    const expected = agent === "codex" ? ["execute", "sums: add"] : ["other", undefined];
+    expect([approval?.kind, approval?.command, others]).toEqual([...expected, []]);
     expect(approval!.title).toContain("add");
     // Gemini CLI has the input only in the title.
     if (agent === "gemini") expect(approval!.title).toMatch(/1234.*5678/);

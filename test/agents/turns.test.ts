@@ -119,12 +119,13 @@ describe.each(AGENTS)("%s", (agent) => {
   });
 
   // Qwen Code asks its model again, for a long time.
-  it.skipIf(agent === "qwen")("warns of a turn in which the model said nothing", async () => {
-    const { model, open } = await agentRig(agent);
-    const session = await open();
-    model.script({ text: [], repeat: true });
-    expect(ofType(await collect(session.send("Hello.")), "notice")).toMatchObject([{ code: "empty_turn" }]);
-  });
+  if (agent !== "qwen")
+    it("warns of a turn in which the model said nothing", async () => {
+      const { model, open } = await agentRig(agent);
+      const session = await open();
+      model.script({ text: [], repeat: true });
+      expect(ofType(await collect(session.send("Hello.")), "notice")).toMatchObject([{ code: "empty_turn" }]);
+    });
 
   it("reports a failed model call as an error, and goes on", async () => {
     const { model, open } = await agentRig(agent);
