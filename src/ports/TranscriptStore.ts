@@ -87,3 +87,10 @@ export class TranscriptStore extends Context.Service<
     readonly paths?: ReadonlyArray<string> | undefined;
   }
 >()("turnwise/TranscriptStore") {}
+
+/**
+ * Keeps a store's `summaries` out of any copy that is made by spreading it. Such a wrapper may encrypt or filter the
+ * records, and the summaries, which hold the start of the first prompt, must not go past it unless it asks for them.
+ */
+export const guardSummaries = <Store extends { readonly summaries?: unknown }>(store: Store): Store =>
+  Object.defineProperty(store, "summaries", { value: store.summaries, enumerable: false });

@@ -9,7 +9,7 @@ import * as Postgres from "../adapters/stores/sql/postgres.ts";
 import * as Sqlite from "../adapters/stores/sql/sqlite.ts";
 import * as SqlStore from "../adapters/stores/sql/SqlStore.ts";
 import type { InvalidOptionsError, TranscriptStoreError } from "../domain/errors.ts";
-import { type StoreError, TranscriptStore } from "../ports/TranscriptStore.ts";
+import { guardSummaries, type StoreError, TranscriptStore } from "../ports/TranscriptStore.ts";
 
 /** A store whose arguments have been checked. */
 export interface Recipe {
@@ -36,7 +36,7 @@ export const postgres = Effect.fnUntraced(function* (url: string, options?: SqlS
 const toLayer = (recipe: Effect.Effect<Recipe, InvalidOptionsError>): Layer.Layer<TranscriptStore, StoreError> =>
   Layer.effect(
     TranscriptStore,
-    Effect.flatMap(recipe, ({ open, paths }) => Effect.map(open, (store) => ({ ...store, paths }))),
+    Effect.flatMap(recipe, ({ open, paths }) => Effect.map(open, (store) => guardSummaries({ ...store, paths }))),
   );
 
 /** Keeps sessions in an SQLite file. Building the layer opens it, and creates or upgrades its tables. */

@@ -14,7 +14,7 @@ import {
   sessionNotFound,
 } from "../../domain/session/transcript.ts";
 import { decodeOptions } from "../../domain/validation.ts";
-import { TranscriptStore } from "../../ports/TranscriptStore.ts";
+import { guardSummaries, TranscriptStore } from "../../ports/TranscriptStore.ts";
 import * as FileLease from "./fileLease.ts";
 import { makeSummaries, toSummarizedLines } from "./fileSummaries.ts";
 import { io, onCode, withFile } from "./io.ts";
@@ -150,4 +150,7 @@ export const decodeDirectory = decodeOptions(Schema.NonEmptyString, "transcript 
 
 /** A store with one JSON Lines file a session in `directory`. */
 export const layer = (directory: string): Layer.Layer<TranscriptStore, InvalidOptionsError> =>
-  Layer.effect(TranscriptStore, Effect.map(decodeDirectory(directory), make));
+  Layer.effect(
+    TranscriptStore,
+    Effect.map(decodeDirectory(directory), (root) => guardSummaries(make(root))),
+  );

@@ -12,7 +12,7 @@ import {
   type TranscriptHeader,
   type TranscriptRecord,
 } from "../../domain/session/transcript.ts";
-import { TranscriptStore } from "../../ports/TranscriptStore.ts";
+import { guardSummaries, TranscriptStore } from "../../ports/TranscriptStore.ts";
 
 interface Document {
   readonly header: TranscriptHeader;
@@ -91,4 +91,4 @@ export const make = (): TranscriptStore["Service"] => {
 };
 
 /** An empty store in memory. */
-export const layer: Layer.Layer<TranscriptStore> = Layer.sync(TranscriptStore, make);
+export const layer: Layer.Layer<TranscriptStore> = Layer.sync(TranscriptStore, () => guardSummaries(make()));

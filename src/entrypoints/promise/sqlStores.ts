@@ -21,7 +21,7 @@ const toPromiseStore = (
   const { open, paths } = Effect.runSync(recipe);
   const store = Effect.runSync(logged(Scope.provide(onDemand(open, idle), Scope.makeUnsafe())));
   const close = (): Promise<void> => Effect.runPromise(logged(store.disconnect));
-  return { ...toPromises({ ...store, paths }), close, [Symbol.asyncDispose]: close };
+  return Object.assign(toPromises({ ...store, paths }), { close, [Symbol.asyncDispose]: close });
 };
 
 /** A store in an SQLite file, which is made on first use. */

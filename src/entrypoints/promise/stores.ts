@@ -8,7 +8,13 @@ import { messageOf, TranscriptStoreError, TurnwiseError } from "../../domain/err
 import type { SummaryQuery } from "../../domain/session/listing.ts";
 import type { SessionSummary } from "../../domain/session/summary.ts";
 import type { Transcript, TranscriptHeader, TranscriptRecord } from "../../domain/session/transcript.ts";
-import { type AppendOptions, type FoundSummaries, type Lease, TranscriptStore } from "../../ports/TranscriptStore.ts";
+import {
+  guardSummaries,
+  type AppendOptions,
+  type FoundSummaries,
+  type Lease,
+  TranscriptStore,
+} from "../../ports/TranscriptStore.ts";
 import * as FileStore from "../../adapters/stores/FileStore.ts";
 import * as MemoryStore from "../../adapters/stores/MemoryStore.ts";
 import { logging } from "./logger.ts";
@@ -60,7 +66,7 @@ const run = Effect.runPromiseWith(logging);
 /** A store's operations as Promises. */
 export const toPromises = (store: TranscriptStore["Service"]): PromiseTranscriptStore => {
   const { summaries } = store;
-  return {
+  return guardSummaries<PromiseTranscriptStore>({
     paths: store.paths,
     create: (header) => run(store.create(header)),
     lease: async (sessionId) => {
@@ -78,7 +84,7 @@ export const toPromises = (store: TranscriptStore["Service"]): PromiseTranscript
       list: (query) => run(summaries.list(query)),
       save: (summary, last) => run(summaries.save(summary, last)),
     },
-  };
+  });
 };
 
 // The compiler cannot see which errors a Promise rejects with, so the port's own types are taken on trust.

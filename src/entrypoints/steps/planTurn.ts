@@ -68,7 +68,10 @@ const planTurn = (
     const host = Context.omit(Scope.Scope, Tracer.ParentSpan)(yield* venue.host);
     const store = Context.getOrUndefined(host, TranscriptStore) ?? MemoryStore.make();
     const paths = [...(store.paths ?? []), ...placement.hidden];
-    const layer = Layer.provide(Sessions.layer, [backend, Layer.succeed(TranscriptStore, { ...store, paths })]);
+    const layer = Layer.provide(Sessions.layer, [
+      backend,
+      Layer.succeed(TranscriptStore, { ...store, summaries: store.summaries, paths }),
+    ]);
     // Each turn brings its own rules. These only keep the agent in a mode that asks.
     const supervised = { ...session(placement), permissions: {} } as SessionOptions;
     return yield* Layer.build(Layer.fresh(layer)).pipe(

@@ -217,7 +217,7 @@ test("listing and getting a session read no record", async () => {
   let records = 0;
   const read: typeof store.read = (...args) =>
     Effect.tap(store.read(...args), (log) => Effect.sync(() => (records += log.records.length)));
-  const { hub, run, turn } = await hubOf(["Hi"], {}, { ...store, read });
+  const { hub, run, turn } = await hubOf(["Hi"], {}, { ...store, summaries: store.summaries, read });
   await run(hub.create(ref));
   await turn("One");
   await run(hub.release("a"));

@@ -110,7 +110,7 @@ describe.for(fileOrMemory)("the store of %s", ([, make]) => {
   it("has no log read for a listing or a delete, but once that of a session with no summary", async () => {
     const store = make();
     const read = vi.fn(store.read.bind(store));
-    const transcriptStore = { ...store, read };
+    const transcriptStore = { ...store, summaries: store.summaries, read };
     const session = await createAgentSession(scriptedOptions(["Hi"], { transcriptStore }));
     await collect(session.send("Go"));
     await session.close();
@@ -129,7 +129,7 @@ it("a delete that fails part of the way can be repeated", async () => {
   await store.create(headerOf("b", { parent: { sessionId: "a", kind: "delegate", turnId: "t" } }));
   const real = store.delete.bind(store);
   const remove = vi.fn(real).mockImplementationOnce(real).mockRejectedValueOnce(new Error("Gone away"));
-  const options = { transcriptStore: { ...store, delete: remove } };
+  const options = { transcriptStore: { ...store, summaries: store.summaries, delete: remove } };
   await expect(deleteAgentSession("a", options)).rejects.toMatchObject({ code: "TRANSCRIPT_STORE_FAILED" });
   await deleteAgentSession("a", options);
   expect(await store.list()).toEqual([]);
@@ -147,7 +147,7 @@ it("sessions that name each other as parent are deleted once", async () => {
 it("a session is not deleted while the store fails to say whether another is its delegate", async () => {
   const store = withoutSummaries(createMemoryTranscriptStore());
   for (const id of ["a", "b"]) await storedSession(store, id);
-  const transcriptStore = { ...store, read: () => Promise.reject(new Error("Gone away")) };
+  const transcriptStore = { ...store, summaries: store.summaries, read: () => Promise.reject(new Error("Gone away")) };
   await expect(deleteAgentSession("a", { transcriptStore })).rejects.toMatchObject({ code: "TRANSCRIPT_STORE_FAILED" });
   expect(await store.list()).toEqual(["a", "b"]);
 });
@@ -185,4 +185,18 @@ it.for([readAgentSession, deleteAgentSession])("an unknown or malformed id is re
   const options = { transcriptStore: createMemoryTranscriptStore() };
   await expect(operation("a", options)).rejects.toMatchObject({ code: "AGENT_SESSION_NOT_FOUND" });
   await expect(operation("../a", options)).rejects.toMatchObject({ code: "AGENT_SESSION_INVALID_OPTIONS" });
+});
+
+it("a wrapper that spreads a store is sent no summary, which would go past its encryption", async () => {
+  const store = createMemoryTranscriptStore();
+  const append = (lease, records, options) => (sent.push(options), store.append(lease, records, options));
+  const sent: Array<object> = [];
+  const transcriptStore = { ...store, append };
+  const session = await scriptedSession(["Hello"], { transcriptStore });
+  await collect(session.send("Private"));
+  expect((await listAgentSessions({ transcriptStore })).sessions).toMatchObject([{ title: "Private" }]);
+  expect([JSON.stringify(sent).includes("Private"), await store.summaries!.read(session.id)]).toEqual([
+    false,
+    undefined,
+  ]);
 });
