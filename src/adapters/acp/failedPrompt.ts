@@ -30,8 +30,6 @@ export const isKept = (preset: Preset, exchange: Exchange, reply: Reply | undefi
     return true;
 
   switch (preset.keepsFailedPrompt) {
-    case "always":
-      return true;
     case "once_started":
       return exchange.active || !exchange.stopping;
     case "after_tool":

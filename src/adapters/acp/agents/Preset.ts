@@ -170,7 +170,7 @@ export interface Preset {
    * When a prompt that failed or was cancelled stays in its history. `once_started` is unless a cancel overtakes its model
    * call, and `after_tool` only if a model call fails after a tool has run. Omitted, that is unknown.
    */
-  readonly keepsFailedPrompt?: "always" | "once_started" | "after_tool" | undefined;
+  readonly keepsFailedPrompt?: "once_started" | "after_tool" | undefined;
   /** It ends the turn with `end_turn` when a request is denied. */
   readonly denialEndsTurn?: boolean;
   /** Tells a model's command from the agent's own helpers, for an agent that leaves commands running after a cancel. */

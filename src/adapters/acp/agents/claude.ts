@@ -121,7 +121,7 @@ export const claude: Preset = {
     },
   ],
   signIn: { advice: "log in with claude, or set ANTHROPIC_API_KEY", find: findSignIn },
-  keepsFailedPrompt: "always",
+  keepsFailedPrompt: "once_started",
   readOnlyUnsandboxed: true,
   askingMode: "default",
   asksIn: (mode) => mode === "default" || mode === "plan",

@@ -80,8 +80,8 @@ export const codex: Preset = {
   },
   // The adapter marks the workdir as trusted, whatever the user's configuration says.
   projectFiles: [".codex"],
-  // An allow rule of the user's lifts a command out of Codex's own sandbox.
   keepsFailedPrompt: "once_started",
+  // An allow rule of the user's lifts a command out of Codex's own sandbox.
   readOnlyUnsandboxed: false,
   nestsSandbox: true,
   askingMode: "read-only",

@@ -86,7 +86,7 @@ export const opencode: Preset = {
   projectFiles: [".opencode", ...CONFIG_FILES],
   chokesOnPlaceholders: CONFIG_FILES,
   mustCreate: { path: ".opencode/.gitignore", content: ".gitignore\n" },
-  keepsFailedPrompt: "always",
+  keepsFailedPrompt: "once_started",
   readOnlyUnsandboxed: true,
   askingMode: MODE,
   asksIn: (mode) => mode === MODE || mode === "plan",

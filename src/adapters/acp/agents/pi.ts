@@ -99,7 +99,7 @@ export const pi: Preset = {
     { variable: "HOME", fallback: "", name: ".pi" },
   ],
   signIn: { advice: "run /login in pi, or set a provider's key", find: findSignIn },
-  keepsFailedPrompt: "always",
+  keepsFailedPrompt: "once_started",
   readOnlyUnsandboxed: true,
   // Its modes are thinking levels.
   asksIn: () => true,
