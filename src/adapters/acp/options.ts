@@ -1,5 +1,6 @@
 import * as Schema from "effect/Schema";
 import { McpServer } from "../../domain/mcp.ts";
+import { EnvOption } from "../../domain/permissions/environment.ts";
 import { SandboxOptions } from "../../domain/permissions/sandbox.ts";
 import { callback, Milliseconds } from "../../domain/validation.ts";
 import { ClientCapabilities } from "./host/clientMethods.ts";
@@ -7,7 +8,7 @@ import { ClientCapabilities } from "./host/clientMethods.ts";
 const { optional } = Schema;
 const Name = optional(Schema.NonEmptyString);
 const Flag = optional(Schema.Boolean);
-const Environment = optional(Schema.Record(Schema.String, Schema.UndefinedOr(Schema.String)));
+const Environment = optional(EnvOption);
 
 /** A duplex byte stream with an ACP agent at its far end. */
 export interface AcpTransport {

@@ -1,5 +1,6 @@
 import { escape } from "effect/RegExp";
 import type { McpServer } from "../mcp.ts";
+import type { Environment } from "./environment.ts";
 
 /** What stands in for a secret. */
 export const REDACTED = "[REDACTED]";
@@ -61,6 +62,10 @@ const secretsAmong = (entries: ReadonlyArray<Named>, isSuspect: (name: string) =
 /** The secrets among environment variables: those with a secret's name, and URLs with a login. */
 export const secretsIn = (variables: ReadonlyArray<Named>): ReadonlyArray<string> =>
   secretsAmong(variables, (name) => isSecretVariable(name.replace(UNRELATED, "")));
+
+/** `secretsIn`, for a whole environment. */
+export const secretsOfEnvironment = (env: Environment): ReadonlyArray<string> =>
+  secretsIn(Object.entries(env).map(([name, value]) => ({ name, value })));
 
 /** The secrets that an MCP server is given. Any header but the usual few may be one. */
 export const secretsOfServer = (server: McpServer): ReadonlyArray<string> =>

@@ -1,4 +1,6 @@
-import { isSecretVariable, secretsIn, secretsOfServer } from "../../../domain/permissions/secrets.ts";
+import * as Record from "effect/Record";
+import { setOver } from "../../../domain/permissions/environment.ts";
+import { isSecretVariable, secretsOfEnvironment, secretsOfServer } from "../../../domain/permissions/secrets.ts";
 import type { Env } from "../agents/Preset.ts";
 import type { Setup } from "../setup.ts";
 
@@ -18,11 +20,6 @@ const COMMON = new RegExp(
 /** With this set, as it is in a host that Claude Code started, Claude takes itself for a nested session and refuses. */
 const NEVER_INHERITED = "CLAUDECODE";
 
-const select = (env: Readonly<Record<string, string | undefined>>, keep: (name: string) => boolean): Env =>
-  Object.fromEntries(
-    Object.entries(env).filter((entry): entry is [string, string] => entry[1] !== undefined && keep(entry[0])),
-  );
-
 /** The agent's environment: the allowlist of the host's and what `also` picks, then the agent's `env`, then the backend's. */
 export const agentEnvironment = (
   { agent, options, preset }: Pick<Setup, "agent" | "options" | "preset">,
@@ -31,21 +28,15 @@ export const agentEnvironment = (
 ): Env => {
   const allowed = (name: string) =>
     options.inheritEnv || COMMON.test(name) || also(name) || (preset.variables?.test(name) ?? false);
-  const given = { ...agent.env, ...options.env };
-  // Windows would otherwise get both its own `Path` and the given `PATH`.
-  const replaced = new Set(process.platform === "win32" ? Object.keys(given).map((name) => name.toUpperCase()) : []);
-  const inherited = select(
-    host,
-    (name) => name !== NEVER_INHERITED && allowed(name) && !replaced.has(name.toUpperCase()),
-  );
-  return select({ ...inherited, ...given }, () => true);
+  const inherited = Record.filter(host, (_, name) => name !== NEVER_INHERITED && allowed(name));
+  return setOver(inherited, { ...agent.env, ...options.env }, process.platform);
 };
 
 /** The environment of a command that the host runs for the agent. */
-export const withoutSecrets = (env: Env): Env => select(env, (name) => !isSecretVariable(name));
+export const withoutSecrets = (env: Env): Env => Record.filter(env, (_, name) => !isSecretVariable(name));
 
 /** The values that must not appear in events, in the environment and in `mcpServers`. */
 export const secretsOf = (env: Env, { mcpServers = [] }: Setup["options"]): ReadonlyArray<string> => [
-  ...secretsIn(Object.entries(env).map(([name, value]) => ({ name, value }))),
+  ...secretsOfEnvironment(env),
   ...mcpServers.flatMap(secretsOfServer),
 ];

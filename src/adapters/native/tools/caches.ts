@@ -1,10 +1,9 @@
 import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
+import type { Environment } from "../../../domain/permissions/environment.ts";
 import { accessTo, isWithinRoots } from "../../../domain/permissions/paths.ts";
 import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
-
-type Environment = Readonly<Record<string, string>>;
 
 /** A place in the home directory that a tool has to write. */
 interface Store {

@@ -47,17 +47,13 @@ Output over ${OUTPUT_CHARS} characters loses its middle. Prefer Read, Grep, Glob
 /** Runs a command that the project declared. The host says what a name stands for, and it runs in the sandbox. */
 export const makeRunCommand = ({ runDeclaredCommand: declared }: HostPorts = {}): Tool => {
   const table = new Map(Predicate.isFunction(declared) ? [] : Object.entries(declared ?? {}));
-  const known =
-    declared === undefined
-      ? " This project declares none."
-      : table.size > 0
-        ? ` Declared: ${[...table.keys()].join(", ")}.`
-        : "";
+  const known = table.size > 0 ? ` Declared: ${[...table.keys()].join(", ")}.` : "";
   return defineTool({
     name: "RunCommand",
     kind: "execute",
     description: `Runs a command that the project has declared, such as its tests or its linter, by name.${known}`,
     parameters: Schema.Struct({ name: text("The name of the declared command") }),
+    works: () => table.size > 0 || Predicate.isFunction(declared),
     run: Effect.fnUntraced(function* ({ name }, call, bench) {
       if (declared === undefined)
         return yield* refuse("exit 1: no declared-command runner is configured for this session");

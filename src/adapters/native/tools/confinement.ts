@@ -5,8 +5,10 @@ import { Path } from "effect/Path";
 import * as Predicate from "effect/Predicate";
 import { invoke } from "../../../domain/callbacks.ts";
 import { InvalidOptionsError } from "../../../domain/errors.ts";
+import { type Environment, setOver } from "../../../domain/permissions/environment.ts";
 import { type Enforcement, isReadOnly, type Profile } from "../../../domain/permissions/profile.ts";
 import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
+import { secretsOfEnvironment } from "../../../domain/permissions/secrets.ts";
 import { decodeOptions } from "../../../domain/validation.ts";
 import type { BackendContext } from "../../../ports/AgentBackend.ts";
 import { AgentRuntime } from "../../../ports/AgentRuntime.ts";
@@ -26,7 +28,9 @@ export interface Confinement {
   /** Absent when commands run unconfined. */
   readonly sandbox: Sandbox["Service"] | undefined;
   /** The whole environment of a command. */
-  readonly environment: Readonly<Record<string, string>>;
+  readonly environment: Environment;
+  /** That of the git tools. It has only the allowlisted part of `env`, since other variables can make git run a program. */
+  readonly gitEnvironment: Environment;
 }
 
 const loadProtectedPaths = ({ hostPorts }: ToolboxOptions, { sessionId, workdir }: BackendContext) => {
@@ -71,6 +75,7 @@ export const confine = Effect.fnUntraced(function* (options: ToolboxOptions, con
   const request: PolicyRequest = {
     profile,
     workdir,
+    home: options.env?.HOME,
     sandbox: options.sandbox,
     network: false,
     hidden: [...context.hidden, ...absolute(protectedPaths.credentialDir)],
@@ -84,11 +89,13 @@ export const confine = Effect.fnUntraced(function* (options: ToolboxOptions, con
   const sandbox = profile === "none" ? undefined : yield* findSandbox(policy, options.allowUnsandboxed);
   if (sandbox === undefined && profile !== "none" && context.sandbox !== undefined) return yield* noSandboxWorks();
   const online = sandbox === undefined || policy.network !== false;
-  const inherited = commandEnvironment(yield* runtime.env, { online, scratch });
-  const caches = sandbox && scratch ? yield* makeCaches(inherited, granted, path.join(scratch, ".caches")) : {};
-  const environment = { ...inherited, ...caches };
+  const withEnv = (base: Environment) => setOver(base, options.env ?? {}, process.platform);
+  secretsOfEnvironment(withEnv({})).forEach((secret) => context.addSecret(secret));
+  const usual = commandEnvironment(withEnv(yield* runtime.env), { online, scratch });
+  const caches = sandbox && scratch ? yield* makeCaches(usual, granted, path.join(scratch, ".caches")) : {};
+  const environment = withEnv({ ...usual, ...caches });
   const commandPolicy = options.sandbox?.strict ? Effect.succeed(policy) : yield* followRepository(policy, request);
-  return { protectedPaths, policy, commandPolicy, sandbox, environment } satisfies Confinement;
+  return { protectedPaths, policy, commandPolicy, sandbox, environment, gitEnvironment: usual } satisfies Confinement;
 });
 
 /** Who holds the session's limits. Without a sandbox, only a profile that has no shell keeps any. */

@@ -1,4 +1,4 @@
-type Environment = Readonly<Record<string, string>>;
+import type { Environment } from "../../../domain/permissions/environment.ts";
 
 /** Who the user is, their locale, and where their toolchains and certificates are. None holds a credential. */
 const PASSED = new RegExp(

@@ -5,6 +5,7 @@ import * as Option from "effect/Option";
 import * as Stream from "effect/Stream";
 import { invoke } from "../../../domain/callbacks.ts";
 import { shellWord } from "../../../domain/processes.ts";
+import type { Environment } from "../../../domain/permissions/environment.ts";
 import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
 import { stripControls } from "../../../domain/text.ts";
 import type { ExitStatus } from "../../../ports/AgentRuntime.ts";
@@ -26,7 +27,8 @@ export const OUTPUT_CHARS = 30_000;
 export interface ExecuteOptions {
   readonly timeoutMs?: number | undefined;
   readonly access?: Partial<Pick<AccessPolicy, "readable" | "writable" | "network">> | undefined;
-  readonly env?: Readonly<Record<string, string>> | undefined;
+  /** The whole environment. */
+  readonly env?: Environment | undefined;
   readonly outputChars?: number | undefined;
   /** Keeps the output as it was written, not as a terminal would show it: it is data, or a file's content. */
   readonly verbatim?: boolean | undefined;
@@ -58,7 +60,7 @@ const run = Effect.fnUntraced(function* (
   const policy = { ...(yield* bench.commandPolicy), ...options.access };
   const [program = "", ...args] = argvOf(line);
   if (args.some((arg) => arg.includes("\0"))) return yield* refuse("A command cannot hold a NUL character.");
-  const command = { command: program, args, cwd: policy.workdir, env: { ...bench.environment, ...options.env } };
+  const command = { command: program, args, cwd: policy.workdir, env: options.env ?? bench.environment };
   const stopped = yield* Deferred.make<void>();
   const stop = () => void Deferred.doneUnsafe(stopped, Effect.void);
   const observer = bench.options.sandbox?.strict ? undefined : { undone, stop };

@@ -70,6 +70,7 @@ Hooks do not run. Write the message in the style of the project's log.`,
       .annotate({ description: "Files or directories, not patterns" })
       .check(Schema.isMinLength(1)),
   }),
+  works: ({ protectedPaths }) => (protectedPaths.gitIgnorePatterns ?? []).length > 0,
   run: Effect.fnUntraced(function* ({ message, paths: given }, call, bench) {
     const { path, policy } = bench;
     const patterns = bench.protectedPaths.gitIgnorePatterns ?? [];

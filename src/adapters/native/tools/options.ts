@@ -1,5 +1,6 @@
 import * as Schema from "effect/Schema";
 import { McpServer } from "../../../domain/mcp.ts";
+import { EnvOption } from "../../../domain/permissions/environment.ts";
 import { SandboxOptions } from "../../../domain/permissions/sandbox.ts";
 import type { Awaitable } from "../../../domain/session/tools.ts";
 import { callback } from "../../../domain/validation.ts";
@@ -62,9 +63,20 @@ export const HostPorts = Schema.Struct({
 });
 export type HostPorts = typeof HostPorts.Type;
 
+const flawOf = ([name, value]: readonly [string, string | undefined]): string | undefined => {
+  if (!/^[^=\0]+$/.test(name)) return 'A name cannot be empty, or hold "=" or a NUL character';
+  if (value?.includes("\0")) return `${name} holds a NUL character`;
+  // The model is told that it lasts, and the safety check lets a command destroy anything in it.
+  return name === "TMPDIR" ? "TMPDIR cannot be changed: each session has its own" : undefined;
+};
+
 /** The native backend's options that concern its tools. */
 export const ToolboxOptions = Schema.Struct({
   hostPorts: Schema.optional(HostPorts),
+  /** Set over the allowlist, for commands. `undefined` removes a variable. */
+  env: Schema.optional(EnvOption.check(Schema.makeFilter((env) => Object.entries(env).map(flawOf).find(Boolean)))),
+  /** `false` leaves out the `AskUser` tool, where nobody is there to answer. */
+  askUser: Schema.optional(Schema.Boolean),
   /** What happens under `full` to a command that the safety check flags: refuse it (default), ask, or do not check. */
   bashApproval: Schema.optional(Schema.Literals(["gated", "escalate", "raw"])),
   /** Permits running commands without a sandbox where none works. */

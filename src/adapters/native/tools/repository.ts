@@ -49,7 +49,7 @@ export const stdoutOf = (outcome: Outcome) =>
       : Effect.succeed(outcome.stdout);
 
 /** The user's own git configuration, which a home directory under /tmp would otherwise lose in the sandbox. */
-const userConfiguration = ({ environment: env, path, policy }: Workbench): ReadonlyArray<string> =>
+const userConfiguration = ({ gitEnvironment: env, path, policy }: Workbench): ReadonlyArray<string> =>
   [
     env.GIT_CONFIG_GLOBAL,
     env.HOME && path.join(env.HOME, ".gitconfig"),
@@ -72,7 +72,7 @@ export const openRepository = Effect.fnUntraced(function* (bench: Workbench) {
         outputChars: options.outputChars ?? WHOLE,
         verbatim: true,
         access: { readable, writable: options.writable ?? [], network: false },
-        env: { ...withSettings(settings), TMPDIR: "/tmp", ...options.env },
+        env: { ...bench.gitEnvironment, ...withSettings(settings), TMPDIR: "/tmp", ...options.env },
       });
 
   // Filters and configured hooks have names of the repository's choosing, so each must be turned off by its name.

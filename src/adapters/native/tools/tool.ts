@@ -38,6 +38,8 @@ export type ToolResult = ToolOutput & Pick<ToolMessage, "images">;
 export interface Tool {
   readonly definition: ToolDefinition;
   readonly kind: ToolKind;
+  /** Whether a call could succeed in this session. If not, the tool is not offered, and a call is told what is missing. */
+  readonly works?: ((bench: Workbench) => boolean) | undefined;
   readonly run: (input: unknown, call: Call, bench: Workbench) => Effect.Effect<string | ToolResult, ToolFailure>;
 }
 
@@ -47,14 +49,16 @@ export const defineTool = <S extends Schema.ConstraintDecoder<unknown>>(tool: {
   readonly kind: ToolKind;
   readonly description: string;
   readonly parameters: S;
+  readonly works?: Tool["works"];
   readonly run: (input: S["Type"], call: Call, bench: Workbench) => Effect.Effect<string, ToolFailure>;
 }): Tool => {
-  const { name, kind, description, parameters } = tool;
+  const { name, kind, description, parameters, works } = tool;
   const inputSchema = Schema.toJsonSchemaDocument(parameters, { onExcessProperty: "error" }).schema;
   const decode = Schema.decodeUnknownEffect(parameters, { onExcessProperty: "error", errors: "all" });
   return {
     definition: { name, description, inputSchema },
     kind,
+    works,
     run: (input, call, bench) =>
       decode(withoutNulls(input)).pipe(
         Effect.catch((error) => refuse(`Invalid input for ${name}. ${describeSchemaError(error)}`)),

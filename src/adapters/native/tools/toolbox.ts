@@ -73,11 +73,13 @@ export const makeToolbox: (
       : yield* (yield* Effect.promise(() => import("./mcp/tools.ts"))).connectAll(servers, bench);
   yield* reserve(remote?.tools ?? [], embedded);
 
-  const own = profile === "none" ? [] : profile === "read" ? readers : builtIn;
+  const allowed = profile === "none" ? [] : profile === "read" ? readers : builtIn;
+  const own = allowed.filter((tool) => tool !== AskUser || options.askUser !== false);
   const arrange = (served: ReadonlyArray<Tool> = []) => {
-    const offered = [...own, ...served];
+    const all = [...own, ...served];
+    const offered = all.filter((tool) => tool.works?.(bench) ?? true);
     return {
-      tools: new Map(offered.map((tool) => [tool.definition.name, tool])),
+      tools: new Map(all.map((tool) => [tool.definition.name, tool])),
       definitions: [...offered.map((tool) => tool.definition), ...context.tools],
     };
   };

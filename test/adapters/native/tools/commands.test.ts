@@ -134,6 +134,51 @@ describe("the sandbox", () => {
   });
 });
 
+describe("env", () => {
+  it("is set over the allowlist and the defaults, for Bash and RunCommand, and undefined removes", async () => {
+    setEnv("TZ", "UTC");
+    const command = 'echo "$CI $TERM ${TZ-none} ${NO_COLOR-none} $npm_config_cache"';
+    const env = { CI: "1", TERM: "xterm", TZ: undefined, NO_COLOR: undefined, npm_config_cache: "/cache" };
+    const { bash, call } = await withTools({ native: { env, hostPorts: { runDeclaredCommand: { show: command } } } });
+    expect((await bash(command)).content).toBe("1 xterm none none /cache");
+    expect((await call("RunCommand", { name: "show" })).content).toBe("1 xterm none none /cache");
+  });
+
+  it("reaches a command whole, and its secrets reach neither the model nor the events", async () => {
+    const env = { NPM_TOKEN: "npm_4f9XkQ27bZr81", DATABASE_URL: "postgres://app:tr0ub4dor-3@db/app" };
+    const { bash, at } = await withTools({ native: { env } });
+    const { content, events } = await bash('echo "$NPM_TOKEN $DATABASE_URL" | tee seen');
+    expect(fs.readFileSync(at("seen"), "utf8")).toBe(`${env.NPM_TOKEN} ${env.DATABASE_URL}\n`);
+    expect(content).toBe("[REDACTED] [REDACTED]");
+    expect(JSON.stringify(events)).not.toMatch(/4f9XkQ|tr0ub4dor/);
+  });
+
+  it("gives the git tools an author, and nothing that redirects them", async () => {
+    const { workdir, git } = repository({ a: "1" });
+    const env = { GIT_AUTHOR_NAME: "Build Bot", GIT_DIR: "/nowhere" };
+    const hostPorts = { protectedPaths: { gitIgnorePatterns: [".env"] } };
+    const { call, at } = await withTools({ workdir, native: { env, hostPorts } });
+    fs.writeFileSync(at("a"), "2");
+    await call("GitCommit", { message: "Second", paths: ["a"] });
+    expect(git("log", "-1", "--format=%an: %s")).toBe("Build Bot: Second");
+  });
+
+  it("hides the secret stores of the HOME that it gives", async () => {
+    const home = tempDir({ ".ssh/id_ed25519": "private", notes: "public" });
+    const { call } = await withTools({ native: { env: { HOME: home }, sandbox: { readable: [home] } } });
+    expect((await call("Read", { file_path: `${home}/notes` })).content).toContain("public");
+    expect((await call("Read", { file_path: `${home}/.ssh/id_ed25519` })).isError).toBe(true);
+  });
+
+  it.each([
+    [{ TMPDIR: "/srv" }, "TMPDIR cannot be changed"],
+    [{ "A=b": "c" }, "A name cannot be empty"],
+    [{ A: "b\0" }, "A holds a NUL character"],
+  ])("refuses %j", async (env, message) => {
+    await expect(withTools({ native: { env } })).rejects.toThrow(message);
+  });
+});
+
 describe("RunCommand", () => {
   it("fails closed without a runner", async () => {
     const { call } = await withTools({ profile: "ask" });

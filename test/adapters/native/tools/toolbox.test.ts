@@ -33,7 +33,8 @@ it.each([
   ["ask", ALL],
   ["full", ALL],
 ] as const)("offers the tools of %s, each parameter with a type and a description", async (profile, expected) => {
-  const { request } = await withTools({ profile, tools: [lookup] });
+  const hostPorts = { runDeclaredCommand: { test: "true" }, protectedPaths: { gitIgnorePatterns: [".env"] } };
+  const { request } = await withTools({ profile, tools: [lookup], native: { hostPorts } });
   const offered = (await request()).tools.map(({ name, inputSchema }) => {
     const { properties = {}, required = [] } = inputSchema as { properties?: object; required?: Array<string> };
     for (const property of Object.values(properties))
@@ -46,6 +47,24 @@ it.each([
     ];
   });
   expect(offered).toEqual([...Object.entries(expected), ["lookup", ""]]);
+});
+
+it.each([
+  [undefined, []],
+  [{ runDeclaredCommand: {}, protectedPaths: { gitIgnorePatterns: [] } }, []],
+  [{ runDeclaredCommand: () => "true" }, ["RunCommand"]],
+  [{ protectedPaths: () => ({ gitIgnorePatterns: [".env"] }) }, ["GitCommit"]],
+])("offers a tool that needs a host port only with it: %j", async (hostPorts, expected) => {
+  const { tools } = await (await withTools({ native: { hostPorts } })).request();
+  expect(tools.map(({ name }) => name).filter((name) => /GitCommit|RunCommand/.test(name))).toEqual(expected);
+});
+
+it("neither offers nor runs AskUser with askUser: false", async () => {
+  const { call, requests } = await withTools({ native: { askUser: false } });
+  const { content, events } = await call("AskUser", { question: "Which?" });
+  expect(content).toContain("no tool named AskUser");
+  expect(ofType(events, "question")).toEqual([]);
+  expect(requests[0]!.tools.map(({ name }) => name)).not.toContain("AskUser");
 });
 
 it("runs no tool that the profile lacks, and names what is wrong with an input", async () => {
