@@ -26,7 +26,12 @@ export const SessionId = Schema.String.check(
 export const decodeSessionId = decodeOptions(SessionId, "sessionId");
 
 /** Whose a served session is, and the most that it may do. It is in the header, so no crash can part the two. */
-export const Tenancy = Schema.Struct({ owner: Schema.NonEmptyString, profile: Profile });
+export const Tenancy = Schema.Struct({
+  owner: Schema.NonEmptyString,
+  profile: Profile,
+  /** What its client created it with. */
+  metadata: Schema.optionalKey(Schema.JsonObject),
+});
 export type Tenancy = typeof Tenancy.Type;
 
 /** The turn that a session was made for. `kind` is `delegate` in this release, and a later one may add others. */

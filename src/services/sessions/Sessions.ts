@@ -24,6 +24,7 @@ import { withRealPaths } from "../../ports/sessionSandbox.ts";
 import type { ReadError, TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { Workspace } from "../../ports/Workspace.ts";
 import * as Approvals from "../approvals/Approvals.ts";
+import { type Hosting, watched } from "./hosting.ts";
 import { openBackend } from "./openBackend.ts";
 import type { WriteError } from "../transcripts/journal.ts";
 import { makeSession, type Setup } from "./makeSession.ts";
@@ -52,9 +53,14 @@ export class Sessions extends Context.Service<
       options: SessionOptions,
       tenancy?: Tenancy,
       origin?: Origin,
+      hosting?: Hosting,
     ) => Effect.Effect<Session, CreateError, Scope.Scope>;
     /** Reopens a stored session. A turn that a crash cut short is ended as `interrupted`. */
-    readonly resume: (sessionId: string, options: SessionOptions) => Effect.Effect<Session, ResumeError, Scope.Scope>;
+    readonly resume: (
+      sessionId: string,
+      options: SessionOptions,
+      hosting?: Hosting,
+    ) => Effect.Effect<Session, ResumeError, Scope.Scope>;
   }
 >()("turnwise/Sessions") {
   /**
@@ -81,7 +87,7 @@ const inOwnScope = <A, E>(
   );
 
 const make = Effect.gen(function* () {
-  const backend = yield* AgentBackend;
+  const provided = yield* AgentBackend;
   const workspace = yield* Workspace;
   const transcripts = yield* Transcripts;
   const schemas = yield* JsonSchemas;
@@ -130,10 +136,17 @@ const make = Effect.gen(function* () {
     } satisfies Setup;
   });
 
+  const lease = ({ context, options, storage }: Setup, hosting: Hosting | undefined) =>
+    transcripts.open(context.sessionId, options.storeTimeoutMs).pipe(
+      Effect.flatMap((log) => watched(log, hosting)),
+      Scope.provide(storage),
+    );
+
   const sessions = Sessions.of({
-    create: (given, tenancy, origin) =>
+    create: (given, tenancy, origin, hosting) =>
       inOwnScope(
         Effect.fnUntraced(function* (scope) {
+          const backend = hosting?.backend ?? provided;
           const options = yield* decodeSessionOptions(given);
           const sessionId = options.sessionId ?? crypto.randomUUID();
           const setup = yield* prepare(sessionId, options, scope);
@@ -149,7 +162,7 @@ const make = Effect.gen(function* () {
           // The backend opens first, so that its failure leaves no empty session behind.
           const opened = yield* Scope.provide(openBackend(backend, setup, [], inherited), setup.backendScope);
           yield* transcripts.create(sessionId, backend.kind, tenancy, origin?.parent);
-          return yield* Scope.provide(transcripts.open(sessionId, options.storeTimeoutMs), setup.storage).pipe(
+          return yield* lease(setup, hosting).pipe(
             Effect.flatMap((log) => makeSession(setup, log, opened, origin)),
             // The scope holds the lease, which has to go before the transcript can.
             Effect.onError((cause) =>
@@ -159,9 +172,10 @@ const make = Effect.gen(function* () {
         }),
       ),
 
-    resume: (id, given) =>
+    resume: (id, given, hosting) =>
       inOwnScope(
         Effect.fnUntraced(function* (scope) {
+          const backend = hosting?.backend ?? provided;
           const sessionId = yield* decodeSessionId(id);
           const options = yield* decodeSessionOptions(given);
           if ((options.sessionId ?? sessionId) !== sessionId) {
@@ -170,7 +184,7 @@ const make = Effect.gen(function* () {
             });
           }
           const setup = yield* prepare(sessionId, options, scope);
-          const log = yield* Scope.provide(transcripts.open(sessionId, options.storeTimeoutMs), setup.storage);
+          const log = yield* lease(setup, hosting);
           if (log.state.backend !== backend.kind) {
             return yield* new BackendMismatchError({
               message: `Session "${sessionId}" runs on ${log.state.backend}, not ${backend.kind}. Resume it there, then use handOff to move it.`,
