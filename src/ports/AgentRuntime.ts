@@ -55,6 +55,8 @@ export class AgentRuntime extends Context.Service<
     readonly env: Effect.Effect<Readonly<Record<string, string>>>;
     /** Starts a program. Its whole tree dies when the scope closes, and when the host is killed. */
     readonly spawn: (command: Command) => Effect.Effect<Process, SpawnError, Scope.Scope>;
+    /** Whether a program is certain not to be found with this `PATH`. A tool that needs it is then not offered. */
+    readonly lacks?: ((program: string, path: string | undefined) => boolean) | undefined;
     /** Files below `cwd` that match, relative to it. Dot files count, and links are not followed. */
     readonly glob: (
       pattern: string,

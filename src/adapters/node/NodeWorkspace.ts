@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import { InvalidOptionsError, messageOf, PathDeniedError } from "../../domain/errors.ts";
-import { accessTo, isWithinRoots, type PathAccess } from "../../domain/permissions/paths.ts";
+import { permit } from "../../domain/permissions/policy.ts";
 import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import { Workspace } from "../../ports/Workspace.ts";
 import { makePolicy } from "./policy.ts";
@@ -43,32 +43,13 @@ const realPath = (workdir: string, path: string) =>
       }),
   });
 
-const refusal = (policy: AccessPolicy, access: Exclude<PathAccess, "writable">): string => {
-  switch (access) {
-    case "hidden":
-      return "is hidden from this session";
-    case "private":
-      return `is in a part of the host that this session cannot see. Use a path in ${policy.workdir}`;
-    case "protected":
-      return "is protected: it can be read but not changed";
-    case "readable":
-      return policy.writable.length === 0
-        ? "cannot be changed: this session is read-only"
-        : `is outside the places that this session may change: ${policy.writable.join(", ")}`;
-  }
-};
-
 const resolve = Effect.fnUntraced(function* (policy: AccessPolicy, given: string, wanted: "read" | "write") {
   const { path } = yield* Effect.try({
     try: () => follow(policy.workdir, given),
     catch: (cause) =>
       new PathDeniedError({ message: `The path cannot be used: ${messageOf(cause)}.`, detail: "invalid" }),
   });
-  const access = accessTo(policy, path);
-  if (access === "writable" || (wanted === "read" && (access === "readable" || access === "protected"))) {
-    return { path, inside: isWithinRoots(path, [policy.workdir]) };
-  }
-  return yield* new PathDeniedError({ message: `${given} ${refusal(policy, access)}.`, detail: access });
+  return yield* permit(policy, { given, path }, wanted);
 });
 
 /** Workspaces on this machine's file system. `hidden` is kept from every session. */

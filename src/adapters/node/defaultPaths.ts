@@ -1,19 +1,5 @@
 import { isAbsolute, join } from "node:path";
 
-/** What agents load from a project: settings, allow rules, hooks, plugins and MCP servers. */
-export const AGENT_CONFIGURATION: ReadonlyArray<string> = [
-  ".agents",
-  ".claude",
-  ".codex",
-  ".gemini",
-  ".mcp.json",
-  ".opencode",
-  ".pi",
-  ".qwen",
-  "opencode.json",
-  "opencode.jsonc",
-];
-
 const IN_HOME = [
   // Keys and password stores
   ".ssh",

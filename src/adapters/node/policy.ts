@@ -5,10 +5,11 @@ import * as Arr from "effect/Array";
 import * as Effect from "effect/Effect";
 import { InvalidOptionsError, messageOf } from "../../domain/errors.ts";
 import { isWithinRoots, PRIVATE_DIRECTORIES } from "../../domain/permissions/paths.ts";
+import { AGENT_CONFIGURATION, checkWritable } from "../../domain/permissions/policy.ts";
 import { isReadOnly } from "../../domain/permissions/profile.ts";
 import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
 import type { PolicyRequest } from "../../ports/Workspace.ts";
-import { AGENT_CONFIGURATION, secretStores } from "./defaultPaths.ts";
+import { secretStores } from "./defaultPaths.ts";
 import { enclosingCheckout, gitLayout } from "./gitLayout.ts";
 import { follow } from "./realPath.ts";
 
@@ -78,11 +79,7 @@ const build = (request: PolicyRequest, credentials: ReadonlyArray<string>): Acce
 
 /** Works out a session's policy. `credentials` are the host's own, hidden from every session. */
 export const makePolicy = Effect.fnUntraced(function* (request: PolicyRequest, credentials: ReadonlyArray<string>) {
-  if (isReadOnly(request.profile) && (request.sandbox?.writable?.length ?? 0) > 0) {
-    return yield* new InvalidOptionsError({
-      message: `The "${request.profile}" profile writes nothing, so it takes no sandbox.writable. Remove it, or use "ask" or "full".`,
-    });
-  }
+  yield* checkWritable(request.profile, request.sandbox);
   const policy = yield* Effect.try({
     try: () => build(request, credentials),
     catch: (cause) =>

@@ -28,8 +28,8 @@ const sameBytes = (a: Uint8Array, b: Uint8Array): boolean => {
 // Source code may have a NUL in a string. Binary data has many, or has other control bytes too.
 const isBinary = (bytes: Uint8Array): boolean => {
   const start = bytes.subarray(0, SNIFF_BYTES);
-  const nuls = start.filter((byte) => byte === 0).length;
-  return nuls > 0 && (nuls * 16 >= start.length || start.some((byte) => byte > 0 && byte < 7));
+  if (!start.includes(0)) return false;
+  return start.some((byte) => byte > 0 && byte < 7) || start.filter((byte) => byte === 0).length * 16 >= start.length;
 };
 
 /** How a file's text is stored. It is `assumed` where the bytes do not tell and nobody has said. */

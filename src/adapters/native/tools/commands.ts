@@ -22,6 +22,7 @@ Output over ${OUTPUT_CHARS} characters loses its middle. Prefer Read, Grep, Glob
     command: text("The command line"),
     timeout_ms: count(`When to kill it: ${DEFAULT_TIMEOUT_MS} by default, ${MAX_TIMEOUT_MS} at most`),
   }),
+  works: ({ runtime, environment }) => !runtime.lacks?.("bash", environment.PATH),
   run: Effect.fnUntraced(function* ({ command: written, timeout_ms = DEFAULT_TIMEOUT_MS }, call, bench) {
     if (Buffer.byteLength(written) > MAX_COMMAND_BYTES) {
       return yield* refuse("The command is longer than 128 KiB. Put its text in a file with Write.");

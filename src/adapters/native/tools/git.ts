@@ -5,7 +5,7 @@ import { isWithinRoots } from "../../../domain/permissions/paths.ts";
 import { GIT_SUBCOMMANDS, type GitQuery, parseGitArgs } from "../safety/gitArgs.ts";
 import { intercept, OUTPUT_CHARS, report, spell } from "./execute.ts";
 import { inspect } from "./files.ts";
-import { openRepository } from "./repository.ts";
+import { hasGit, openRepository } from "./repository.ts";
 import { defineTool, refuse } from "./tool.ts";
 import type { Workbench } from "./workbench.ts";
 
@@ -41,6 +41,7 @@ export const Git = defineTool({
       description: 'The arguments after "git", unquoted, such as ["log", "--oneline", "-10", "--", "src"]',
     }),
   }),
+  works: hasGit,
   run: Effect.fnUntraced(function* ({ args }, call, bench) {
     const parsed = parseGitArgs(args);
     if (Result.isFailure(parsed)) return yield* refuse(parsed.failure);

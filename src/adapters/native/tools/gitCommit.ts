@@ -6,7 +6,7 @@ import * as Schema from "effect/Schema";
 import { accessTo, isWithinRoots } from "../../../domain/permissions/paths.ts";
 import { report } from "./execute.ts";
 import { changedMeanwhile } from "./files.ts";
-import { openRepository, type Repository, stdoutOf } from "./repository.ts";
+import { hasGit, openRepository, type Repository, stdoutOf } from "./repository.ts";
 import { defineTool, refuse, text } from "./tool.ts";
 import type { Workbench } from "./workbench.ts";
 
@@ -70,7 +70,7 @@ Hooks do not run. Write the message in the style of the project's log.`,
       .annotate({ description: "Files or directories, not patterns" })
       .check(Schema.isMinLength(1)),
   }),
-  works: ({ protectedPaths }) => (protectedPaths.gitIgnorePatterns ?? []).length > 0,
+  works: (bench) => (bench.protectedPaths.gitIgnorePatterns ?? []).length > 0 && hasGit(bench),
   run: Effect.fnUntraced(function* ({ message, paths: given }, call, bench) {
     const { path, policy } = bench;
     const patterns = bench.protectedPaths.gitIgnorePatterns ?? [];

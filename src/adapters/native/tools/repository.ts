@@ -56,6 +56,9 @@ const userConfiguration = ({ gitEnvironment: env, path, policy }: Workbench): Re
     env.HOME && path.join(env.XDG_CONFIG_HOME ?? `${env.HOME}/.config`, "git/config"),
   ].flatMap((file) => (file && accessTo(policy, file) === "private" ? [file] : []));
 
+/** Whether there is a git to run. A workdir that is no repository may yet become one. */
+export const hasGit = ({ runtime, gitEnvironment }: Workbench): boolean => !runtime.lacks?.("git", gitEnvironment.PATH);
+
 /**
  * Readies git to run with no external program. `run` has no network, and can write only in `writable`. `requiredFilters`
  * are those, such as Git LFS, without which the repository says that a file must not be stored.

@@ -5,10 +5,12 @@ import * as Stream from "effect/Stream";
 import { messageOf } from "../../../domain/errors.ts";
 import { describeDifference, lookalikePattern } from "../../../domain/changes/lookalikes.ts";
 import { maskedSlice, type Scrub } from "../../../domain/changes/masks.ts";
+import { type Finding, LINE_CHARS } from "./grep/messages.ts";
+import { scan } from "./grep/scan.ts";
 import { listFiles, type Listing } from "./listing.ts";
 import { PAGE_CHARS } from "./read.ts";
-import { type Finding, LINE_CHARS, scan } from "./scan.ts";
 import { defineTool, refuse, text, ToolError } from "./tool.ts";
+import type { Workbench } from "./workbench.ts";
 
 const MAX_FILES = 500;
 const MAX_MATCHES = 200;
@@ -48,10 +50,17 @@ const TOO_SLOW =
 const SKIPPED = { large: "being over 64 MiB", binary: "being binary", unreadable: "for lack of permission" };
 
 /** What a pattern finds in the listed files, by the names that they are shown under, and whether it got to the end. */
-const search = Effect.fnUntraced(function* ({ directory, files }: Listing, pattern: RegExp, limit: number) {
+const search = Effect.fnUntraced(function* (
+  { fs, path, virtual }: Workbench,
+  { directory, files }: Listing,
+  pattern: RegExp,
+  limit: number,
+) {
   const names = new Map(files.map(({ file, shown }) => [file, shown]));
+  const read = (file: string) => fs.readFile(path.join(directory, file));
+  const contents = virtual ? yield* Effect.forEach(names.keys(), read) : undefined;
   const findings: Array<Finding> = [];
-  const finished = yield* scan({ directory, files: [...names.keys()], pattern, limit }).pipe(
+  const finished = yield* scan({ directory, files: [...names.keys()], contents, pattern, limit }).pipe(
     Stream.timeoutOrElse({ duration: "5 seconds", orElse: () => Stream.fail("stuck" as const) }),
     Stream.flattenIterable,
     Stream.runForEach((found) => Effect.sync(() => findings.push({ ...found, file: names.get(found.file) ?? "" }))),
@@ -74,11 +83,11 @@ const rowOf = ({ file, line, text: found = "", long }: Finding, scrub: Scrub): s
 };
 
 /** Where a plain phrase that is nowhere occurs with other quotes, dashes, spaces or accents. */
-const nearMatches = Effect.fnUntraced(function* (listing: Listing, { source, flags }: RegExp, scrub: Scrub) {
+const nearMatches = Effect.fnUntraced(function* (bench: Workbench, listing: Listing, { source, flags }: RegExp) {
   const phrase = source.replace(/\\(\W)/g, "$1");
   if (/[\\^$*+?()[\]{}|]/.test(source.replace(/\\\W/g, "")) || !/[ '"\P{ASCII}-]/u.test(phrase)) return [];
   const pattern = new RegExp(lookalikePattern(phrase.trim() || phrase), flags);
-  const rows = (yield* search(listing, pattern, 5)).matches.map((match) => rowOf(match, scrub));
+  const rows = (yield* search(bench, listing, pattern, 5)).matches.map((match) => rowOf(match, bench.context.scrub));
   const difference =
     describeDifference(rows.map((row) => pattern.exec(row)?.[0]).join(""), phrase) || "Its spacing differs.";
   return rows.length === 0 ? [] : [`[This only looks the same. ${difference}]`, ...rows];
@@ -102,7 +111,7 @@ export const Grep = defineTool({
     // As with grep's --include, `*.py` means such files at any depth.
     const scope = path?.replace(/^(?=\*[^/]*$)/, "**/") || ".";
     const listing = yield* listFiles(call, bench, scope, (where) => `Grep ${source} in ${where}`);
-    const { findings, matches, finished } = yield* search(listing, pattern, MAX_MATCHES + 1);
+    const { findings, matches, finished } = yield* search(bench, listing, pattern, MAX_MATCHES + 1);
 
     const { scrub } = bench.context;
     const rows = matches.slice(0, MAX_MATCHES).map((match) => rowOf(match, scrub));
@@ -110,7 +119,7 @@ export const Grep = defineTool({
     if (matches.length === 0) {
       const { length } = listing.files;
       rows.push(`No matches in ${length} ${length === 1 ? "file" : "files"}.`);
-      rows.push(...(yield* nearMatches(listing, pattern, scrub)));
+      rows.push(...(yield* nearMatches(bench, listing, pattern)));
     }
     if (matches.length > MAX_MATCHES) rows.push("[There are more matches. Narrow the pattern or the path.]");
     for (const [kind, reason] of Object.entries(SKIPPED)) {

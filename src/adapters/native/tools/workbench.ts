@@ -23,6 +23,8 @@ export interface Workbench extends Confinement {
   readonly context: BackendContext;
   readonly runtime: AgentRuntime["Service"];
   readonly fs: FileSystem;
+  /** Whether the files are in `fs` alone, and not on the disk. */
+  readonly virtual: boolean;
   readonly path: Path;
   readonly locate: (path: string, access: "read" | "write") => Effect.Effect<Target, PathDeniedError>;
   readonly memory: Memory;
@@ -44,6 +46,7 @@ export const makeWorkbench = Effect.fnUntraced(function* (options: ToolboxOption
     context,
     runtime: yield* AgentRuntime,
     fs: yield* FileSystem,
+    virtual: workspace.virtual ?? false,
     path,
     memory,
     temporary: workspace.open(undefined),

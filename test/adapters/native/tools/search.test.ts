@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import * as Stream from "effect/Stream";
 import { expect, it, onTestFinished } from "vitest";
-import { scan } from "../../../../src/adapters/native/tools/scan.ts";
+import { scan } from "../../../../src/adapters/native/tools/grep/scan.ts";
 import { setAgentRuntime } from "../../../../src/index.ts";
 import { nodeRuntime } from "../../../../src/wiring/host.ts";
 import { tempDir } from "../../../support/temp.ts";

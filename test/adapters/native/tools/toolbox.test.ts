@@ -59,6 +59,11 @@ it.each([
   expect(tools.map(({ name }) => name).filter((name) => /GitCommit|RunCommand/.test(name))).toEqual(expected);
 });
 
+it("offers no tool whose program is missing", async () => {
+  const { tools } = await (await withTools({ native: { env: { PATH: tempDir() } } })).request();
+  expect(tools.map(({ name }) => name)).toEqual(["Read", "Glob", "Grep", "Write", "Edit", "Delete", "AskUser"]);
+});
+
 it("neither offers nor runs AskUser with askUser: false", async () => {
   const { call, requests } = await withTools({ native: { askUser: false } });
   const { content, events } = await call("AskUser", { question: "Which?" });

@@ -1,0 +1,25 @@
+// Compiles Grep's worker into a module that holds it as text. A file of its own would be lost by an application's bundler.
+// With --check it fails if that has changed.
+import { readFileSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { buildSync } from "esbuild";
+
+const at = (name) => fileURLToPath(new URL(`../src/adapters/native/tools/grep/${name}`, import.meta.url));
+
+const { outputFiles } = buildSync({
+  entryPoints: [at("worker.ts")],
+  bundle: true,
+  platform: "node",
+  format: "cjs",
+  target: "node20",
+  minify: true,
+  write: false,
+});
+const program = JSON.stringify(outputFiles[0].text);
+const module = `// Generated from worker.ts by \`npm run generate\`.\nexport const PROGRAM: string = ${program};\n`;
+
+if (readFileSync(at("worker.gen.ts"), "utf8") !== module) {
+  writeFileSync(at("worker.gen.ts"), module);
+  console.log("Rewrote worker.gen.ts, which was out of date.");
+  if (process.argv.includes("--check")) process.exitCode = 1;
+}
