@@ -8,6 +8,7 @@ import type { AcpServices } from "../adapters/acp/setup.ts";
 import type { InvalidOptionsError } from "../domain/errors.ts";
 import { decodeOptions } from "../domain/validation.ts";
 import { AgentBackend } from "../ports/AgentBackend.ts";
+import { currentCredentials, pathsOf } from "./credentials.ts";
 
 export {
   claudeCode,
@@ -37,14 +38,15 @@ export const acpBackend = (options: AcpBackendOptions): Layer.Layer<AgentBackend
     Effect.gen(function* () {
       const checked = yield* decodeOptions(AcpBackendOptions, "ACP backend options")(options);
       const services = Context.omit(Scope.Scope)(yield* Effect.context<AcpServices>());
+      const ofLayer = yield* currentCredentials;
       const { preset, agentId } = resolveAgent(checked.agent);
       return {
         kind: `acp:${preset ?? agentId}`,
-        open: (context) =>
-          Effect.promise(() => import("../adapters/acp/session.ts")).pipe(
-            Effect.flatMap(({ openSession }) => openSession(checked, context)),
-            Effect.provideContext(services),
-          ),
+        open: Effect.fnUntraced(function* (context) {
+          const { openSession } = yield* Effect.promise(() => import("../adapters/acp/session.ts"));
+          const hidden = [...context.hidden, ...(yield* pathsOf(ofLayer, yield* currentCredentials))];
+          return yield* Effect.provideContext(openSession(checked, { ...context, hidden }), services);
+        }),
       };
     }),
   );

@@ -3,9 +3,11 @@ import * as Effect from "effect/Effect";
 import * as FetchHttpClient from "effect/http/FetchHttpClient";
 import * as Layer from "effect/Layer";
 import * as Option from "effect/Option";
+import { Path } from "effect/Path";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import { Scope } from "effect/Scope";
+import { isProcessWide } from "../adapters/credentials/configured.ts";
 import { CredentialSource } from "../adapters/credentials/options.ts";
 import { fromSource, notConfigured } from "../adapters/credentials/sources.ts";
 import { CatalogOverride, ModelFacts, ModelInstance, nameOf, RequestOptions } from "../adapters/models/options.ts";
@@ -15,8 +17,9 @@ import type { InvalidOptionsError } from "../domain/errors.ts";
 import { ModelString, parseModel, splitModel } from "../domain/model/model.ts";
 import { decodeOptions } from "../domain/validation.ts";
 import { AgentBackend } from "../ports/AgentBackend.ts";
-import { Credentials } from "../ports/Credentials.ts";
+import type { Credentials } from "../ports/Credentials.ts";
 import { Model } from "../ports/Model.ts";
+import { currentCredentials, pathsOf } from "./credentials.ts";
 import type { HostServices } from "./host.ts";
 
 export { configDirOf, layerConfigured } from "../adapters/credentials/configured.ts";
@@ -32,7 +35,7 @@ export const NativeBackendOptions = Schema.Struct({
   model: Schema.Union([ModelString, ModelInstance]),
   /** What is known about `model`. An instance has no price or context window without it. */
   modelInfo: Schema.optional(ModelFacts),
-  /** Omitted, keys come from `configureCredentials`, or from a `Credentials` service. */
+  /** Omitted, keys come from a `Credentials` service, or from `configureCredentials`. */
   credentials: Schema.optional(CredentialSource),
   catalogOverrides: Schema.optional(Schema.Array(CatalogOverride)),
 });
@@ -69,22 +72,33 @@ const make = Effect.fnUntraced(function* (input: NativeBackendOptions) {
   const model = Predicate.isString(options.model) ? options.model : nameOf(options.model);
   // MCP servers are reached with this, unless the application has provided a `Fetch` of its own.
   const host = Context.merge(Context.make(FetchHttpClient.Fetch, proxiedFetch), yield* Effect.context<HostServices>());
-  const shared = Option.getOrElse(yield* Effect.serviceOption(Credentials), () => notConfigured);
-  const credentials = options.credentials ? yield* fromSource(options.credentials) : shared;
-  const models = Option.getOrElse(yield* Effect.serviceOption(Model), () =>
-    providers(options, parseModel(model).name, credentials),
-  );
+  const givenModel = yield* Effect.serviceOption(Model);
+  const own = options.credentials && (yield* fromSource(options.credentials));
+  const ofLayer = yield* currentCredentials;
 
   return AgentBackend.of({
     kind: "native",
     open: Effect.fnUntraced(function* (context) {
+      const around = yield* currentCredentials;
+      const ofSession = around === ofLayer || (ofLayer && around && isProcessWide(around)) ? undefined : around;
+      if (own && ofSession)
+        yield* Effect.logWarning(
+          "The Credentials around this session are not used: its backend has the credentials option.",
+        );
+      const credentials = own ?? ofSession ?? ofLayer ?? notConfigured;
+      const models = Option.getOrElse(givenModel, () => providers(options, parseModel(model).name, credentials));
+
       const { openNativeSession } = yield* Effect.promise(() => import("../adapters/native/session.ts"));
-      const hidden = [...context.hidden, ...(shared.paths ? yield* shared.paths : [])];
+      const hidden = [...context.hidden, ...(yield* pathsOf(ofLayer, around))];
       // The host was captured with the layer's scope, and what a session starts belongs to the session's.
-      return yield* openNativeSession({ ...options, model }, models, { ...context, hidden }).pipe(
+      const session = yield* openNativeSession({ ...options, model }, models, { ...context, hidden }).pipe(
         Effect.provideService(Scope, yield* Scope),
         Effect.provideContext(host),
       );
+      // A later backend or a delegate may open where these credentials are not provided, and must not see them either.
+      const kept = (yield* pathsOf(ofSession)).map((path) => Context.get(host, Path).resolve(path));
+      if (kept.length === 0) return session;
+      return { ...session, sandbox: { ...session.sandbox, hidden: [...(session.sandbox?.hidden ?? []), ...kept] } };
     }),
   });
 });

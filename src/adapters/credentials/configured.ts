@@ -9,7 +9,7 @@ import { decodeOptions } from "../../domain/validation.ts";
 import type { AgentRuntime } from "../../ports/AgentRuntime.ts";
 import { Credentials } from "../../ports/Credentials.ts";
 import { ApiKeys, type CredentialsConfig, CredentialSource } from "./options.ts";
-import { fromKeys, fromSource, notConfigured } from "./sources.ts";
+import { fromApiKeys, fromSource, notConfigured } from "./sources.ts";
 
 const decodeKeys = Schema.decodeEffect(Schema.fromJsonString(ApiKeys));
 const decodeSource = decodeOptions(Schema.UndefinedOr(CredentialSource), "source");
@@ -39,6 +39,11 @@ const readSource = (config: CredentialsConfig) =>
     Effect.mapError((problem) => unreadable(`readAuthConfig failed: ${problem}`)),
   );
 
+const processWide = new WeakSet<Credentials["Service"]>();
+
+/** Whether these come from `layerConfigured`. They surround every call of the Promise API, and are only its default. */
+export const isProcessWide = (credentials: Credentials["Service"]): boolean => processWide.has(credentials);
+
 /**
  * Credentials that follow a configuration which may be set or changed at any time. Keys come from the source that
  * `readAuthConfig` names, or else from `<configDir>/credentials.json`.
@@ -58,16 +63,18 @@ export const layerConfigured = (
         const config = get();
         if (config === undefined) return notConfigured;
         const source = yield* readSource(config);
-        if (source === undefined) return fromKeys(yield* readKeys(config));
+        if (source === undefined) return fromApiKeys(yield* readKeys(config));
         const id = JSON.stringify(source);
         if (last?.source !== id) last = { source: id, credentials: yield* fromSource(source) };
         return last.credentials;
       }).pipe(Effect.provideContext(host));
 
-      return {
+      const service: Credentials["Service"] = {
         get: (provider) => Effect.flatMap(current, (credentials) => credentials.get(provider)),
         invalidate: (provider) => last?.credentials.invalidate?.(provider) ?? Effect.void,
         paths: Effect.sync(() => [get()].flatMap((config) => (config ? [path.resolve(configDirOf(config))] : []))),
       };
+      processWide.add(service);
+      return service;
     }),
   );

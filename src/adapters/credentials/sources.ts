@@ -1,17 +1,16 @@
 import * as Effect from "effect/Effect";
 import type { Path } from "effect/Path";
-import * as Redacted from "effect/Redacted";
+import * as Record from "effect/Record";
 import { CredentialsNotConfiguredError } from "../../domain/errors.ts";
 import { AgentRuntime } from "../../ports/AgentRuntime.ts";
-import type { Credentials } from "../../ports/Credentials.ts";
+import { type Credentials, fromEnvironment, fromKeys } from "../../ports/Credentials.ts";
 import type { ApiKeys, CredentialSource } from "./options.ts";
 
-const redact = (key: string | undefined) => (key ? Redacted.make(key) : undefined);
+export { variablesOf } from "../../ports/Credentials.ts";
 
-/** Keys that are already in hand. */
-export const fromKeys = (keys: ApiKeys): Credentials["Service"] => ({
-  get: (provider) => Effect.succeed(redact(keys[provider]?.apiKey)),
-});
+/** Keys as the `memory` kind and `credentials.json` give them. */
+export const fromApiKeys = (keys: ApiKeys): Credentials["Service"] =>
+  fromKeys(Record.map(keys, ({ apiKey }) => apiKey));
 
 /** What stands in when no source was given. */
 export const notConfigured: Credentials["Service"] = {
@@ -23,34 +22,19 @@ export const notConfigured: Credentials["Service"] = {
     ),
 };
 
-/** The variables in which the `env` kind looks for a provider's key, in order. */
-export const variablesOf = (provider: string): ReadonlyArray<string> => [
-  ...(provider === "google" ? ["GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"] : []),
-  `${provider.toUpperCase().replace(/\W/g, "_")}_API_KEY`,
-];
-
 /** The credentials that a source describes. */
 export const fromSource = (
   source: CredentialSource,
 ): Effect.Effect<Credentials["Service"], never, AgentRuntime | Path> => {
   switch (source.kind) {
     case "memory":
-      return Effect.succeed(fromKeys(source.credentials));
+      return Effect.succeed(fromApiKeys(source.credentials));
     case "exec":
       return Effect.flatMap(
         Effect.promise(() => import("./exec.ts")),
         ({ makeExec }) => makeExec(source),
       );
     case "env":
-      return AgentRuntime.useSync((runtime) => ({
-        get: (provider: string) =>
-          Effect.map(runtime.env, (env) =>
-            redact(
-              variablesOf(provider)
-                .map((name) => env[name])
-                .find(Boolean),
-            ),
-          ),
-      }));
+      return AgentRuntime.useSync((runtime) => fromEnvironment(runtime.env));
   }
 };
