@@ -1,4 +1,4 @@
-// Type-checks every TypeScript sample in the manual, and the examples, against the built package.
+// Type-checks every TypeScript sample in the manual, the examples and the type tests against the built package.
 import { spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -27,7 +27,7 @@ for (const page of pages) {
 const compilerOptions = { noUnusedLocals: false, noUnusedParameters: false };
 writeFileSync(
   join(directory, "tsconfig.json"),
-  JSON.stringify({ extends: "../tsconfig.json", compilerOptions, include: [".", "../examples"] }),
+  JSON.stringify({ extends: "../tsconfig.json", compilerOptions, include: [".", "../examples", "../test/types"] }),
 );
 const { status } = spawnSync(process.execPath, [join(root, "node_modules/typescript/bin/tsc"), "-p", directory], {
   stdio: "inherit",

@@ -23,15 +23,17 @@ export abstract class TurnwiseError extends Data.Error<ErrorFields> {
 /** The base of every error whose code starts with `AGENT_SESSION_`. */
 export abstract class AgentSessionError extends TurnwiseError {}
 
-/** The constructor of the errors that have one code. */
-export type ErrorClass<Code extends string> = new (
-  fields: ErrorFields,
-) => TurnwiseError & { readonly _tag: Code; readonly code: Code };
+/** The constructor of the errors that have one code. `Own` is what they say that others do not. */
+export interface ErrorClass<Code extends string, Own extends object = object> {
+  readonly code: Code;
+  new (fields: ErrorFields & Own): TurnwiseError & Own & { readonly _tag: Code; readonly code: Code };
+}
 
 /** Makes the base class for one error code. */
 export const errorClass = <const Code extends string>(code: Code): ErrorClass<Code> => {
   const Base = code.startsWith("AGENT_SESSION_") ? AgentSessionError : TurnwiseError;
   return class extends Base {
+    static readonly code = code;
     override readonly name = code;
     readonly _tag = code;
     readonly code = code;
@@ -72,6 +74,10 @@ export class RateLimitedError extends errorClass("AGENT_SESSION_RATE_LIMITED") {
 export class BudgetExceededError extends errorClass("AGENT_SESSION_BUDGET_EXCEEDED") {}
 /** A turn failed for a reason that has no code of its own; `detail` narrows it. */
 export class TurnFailedError extends errorClass("AGENT_SESSION_TURN_FAILED") {}
+/** The turn that `run` waited for was cancelled. */
+export class TurnCancelledError extends errorClass("AGENT_SESSION_TURN_CANCELLED") {}
+/** The turn that `run` waited for ran past `turnTimeoutMs`. */
+export class TurnTimedOutError extends errorClass("AGENT_SESSION_TURN_TIMED_OUT") {}
 /** A stored transcript is damaged. */
 export class TranscriptCorruptError extends errorClass("TRANSCRIPT_CORRUPT") {}
 /** The store could not read or write. */

@@ -20,7 +20,6 @@ export {
   pi,
   qwen,
 } from "../adapters/acp/agents/catalog.ts";
-export { ACP_STOP_CODES } from "../adapters/acp/errors.ts";
 export { isAgentLaunchable, launchCandidateKind } from "../adapters/acp/launch/launcher.ts";
 export type {
   AcpAgent,

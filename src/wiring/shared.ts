@@ -22,10 +22,15 @@ export {
   ToolNameReservedError,
   TranscriptCorruptError,
   TranscriptStoreError,
+  TurnCancelledError,
   TurnFailedError,
+  TurnTimedOutError,
   TurnwiseError,
 } from "../domain/errors.ts";
+export { defineTool, type ToolOptions } from "../domain/session/defineTool.ts";
 export type { EventOf } from "../domain/session/events.ts";
+export type { TurnEnd, TurnError, TurnEvent, TurnResult } from "../domain/session/result.ts";
+export { ACP_STOP_CODES } from "../domain/session/turn.ts";
 export type { LastTurn } from "../domain/session/state.ts";
 export { ModelParseError, type OutputSchema } from "../domain/session/output.ts";
 export { isAbsolutePath, isWithinRoots, normalizePath } from "../domain/permissions/paths.ts";
@@ -53,7 +58,6 @@ export type { SteerResult } from "../services/turns/Turns.ts";
 export { type HostRuntime, nodeRuntime } from "./host.ts";
 export { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../domain/model/model.ts";
 export {
-  ACP_STOP_CODES,
   type AcpAgent,
   type AcpAgentName,
   type AcpBackendOptions,

@@ -7,18 +7,11 @@ import {
   TurnFailedError,
   type TurnwiseError,
 } from "../../domain/errors.ts";
+import { ACP_STOP_CODES } from "../../domain/session/turn.ts";
 import { cap } from "../../domain/text.ts";
 import type { Failure, FailureKind, Preset } from "./agents/Preset.ts";
 import type { RpcError } from "./host/rpcError.ts";
 import { at, stringAt } from "./json.ts";
-
-/** The error code for each reason, besides `end_turn`, for which an agent may stop by itself. */
-export const ACP_STOP_CODES = {
-  max_tokens: "ACP_STOP_MAX_TOKENS",
-  max_turn_requests: "ACP_STOP_MAX_TURN_REQUESTS",
-  refusal: "ACP_STOP_REFUSAL",
-  cancelled: "ACP_STOP_CANCELLED",
-} as const;
 
 const stops = new Map<string, readonly [new (fields: { message: string; detail: string }) => TurnwiseError, string]>([
   ["max_tokens", [errorClass(ACP_STOP_CODES.max_tokens), "reached its output limit. Ask it to continue"]],

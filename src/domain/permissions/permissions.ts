@@ -73,14 +73,14 @@ export const HandlerReply = Schema.Union([
 export type HandlerReply = typeof HandlerReply.Type;
 
 /** Can only refuse. It lets a call go on with `undefined`, `true` or `{ decision: "allow" }`; all else refuses. */
-export type BeforeToolCall = (call: ToolCall) => Awaitable<ApprovalReply | boolean | void>;
+export type BeforeToolCall<R = never> = (call: ToolCall) => Awaitable<ApprovalReply | boolean | void, R>;
 
 /** Whether the reply of a `BeforeToolCall` lets the call go on. */
 export const lets = (reply: unknown): boolean =>
   reply === undefined || reply === true || (Predicate.isObject(reply) && reply.decision === "allow");
 
 /** Decides what the rules left open. `undefined` abstains, and a throw denies. */
-export type OnPermissionRequest = (request: PermissionRequest) => Awaitable<HandlerReply | void>;
+export type OnPermissionRequest<R = never> = (request: PermissionRequest) => Awaitable<HandlerReply | void, R>;
 
 /** The three permission options, of a session or of one turn. */
 export const PermissionOptions = Schema.Struct({

@@ -180,6 +180,8 @@ export const SessionEvent = Schema.Union([
     stopReason: optional(Schema.String),
     /** The turn's text deltas, joined, without those that a `stream_reset` voided. */
     output: Schema.String,
+    /** The end of `output`: what followed the last tool call, steer or repair. Release 0.1.0 did not store it. */
+    answer: optional(Schema.String),
     /** The answer as checked by the `output` schema. */
     value: optional(Schema.Unknown),
     usage: TokenUsage,

@@ -1,14 +1,17 @@
+import * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
+import { InvalidOptionsError } from "../errors.ts";
 import { ContentBlock } from "./content.ts";
 import { LogLimits } from "./limits.ts";
-import { OutputSchema } from "./output.ts";
-import { PermissionOptions } from "../permissions/permissions.ts";
+import type { OutputSchema } from "./output.ts";
+import { AnySchema } from "../standardSchema.ts";
+import { type BeforeToolCall, type OnPermissionRequest, PermissionOptions } from "../permissions/permissions.ts";
 import { Profile } from "../permissions/profile.ts";
 import { SandboxOptions } from "../permissions/sandbox.ts";
 import { Budget } from "../spend/spend.ts";
 import { EmbedderTool } from "./tools.ts";
 import { SessionId } from "./transcript.ts";
-import { Milliseconds } from "../validation.ts";
+import { decodeOptions, Milliseconds } from "../validation.ts";
 
 const { optional } = Schema;
 
@@ -46,8 +49,20 @@ export const SessionOptions = Schema.Struct({
   ),
 );
 
-export interface SessionOptions extends Omit<typeof SessionOptions.Type, "tools"> {
-  readonly tools?: ReadonlyArray<EmbedderTool> | undefined;
+/** The hooks of a session or a turn. Their Effects may require services. */
+export interface Hooks<Before = never, On = Before> {
+  readonly beforeToolCall?: BeforeToolCall<Before> | undefined;
+  readonly onPermissionRequest?: OnPermissionRequest<On> | undefined;
+}
+
+/** `R` is what its tools and hooks require. */
+export interface SessionOptions<R = never> extends Omit<typeof SessionOptions.Type, "tools" | keyof Hooks>, Hooks<R> {
+  readonly tools?: ReadonlyArray<EmbedderTool<unknown, R>> | undefined;
+}
+
+/** `SessionOptions` with a type for each callback, since TypeScript infers one `R` from one place only. */
+export interface OptionsWith<Tool, Before, On> extends Omit<SessionOptions, "tools" | keyof Hooks>, Hooks<Before, On> {
+  readonly tools?: ReadonlyArray<Tool> | undefined;
 }
 
 /** What one turn takes besides its text. Each permission option replaces the session's, for this turn. */
@@ -55,10 +70,31 @@ export const SendOptions = Schema.Struct({
   /** Images and other blocks that follow the text. */
   content: optional(Schema.Array(ContentBlock)),
   /** The schema of a structured answer, which arrives as `turn_end.value`. */
-  output: optional(OutputSchema),
+  output: optional(AnySchema),
+  /** How often an answer that does not fit `output` is sent back. `run` does it once by default, and `send` never. */
+  repairs: optional(Schema.Int.check(Schema.isBetween({ minimum: 0, maximum: 10 }))),
   ...PermissionOptions.fields,
 });
-export type SendOptions = typeof SendOptions.Type;
+
+/** `A` is the type of the structured answer. */
+export interface SendOptions<A = unknown, Before = never, On = Before>
+  extends Omit<typeof SendOptions.Type, "output" | keyof Hooks>, Hooks<Before, On> {
+  readonly output?: OutputSchema<A> | undefined;
+}
+
+/** The options of `send` that do what `run` does. */
+export const repairing = <Options extends Pick<SendOptions, "repairs">>(options: Options | undefined) => ({
+  ...options,
+  repairs: options?.repairs ?? 1,
+});
+
+const decodeText = decodeOptions(Schema.String, "text");
+
+/** Refuses text that says nothing, unless blocks come with it. */
+export const checkText = Effect.fnUntraced(function* (text: string, { content = [] }: SendOptions = {}) {
+  if ((yield* decodeText(text)).trim() !== "" || content.length > 0) return;
+  return yield* new InvalidOptionsError({ message: "The text is empty. Say what the agent should do." });
+});
 
 /** What `configure` may change. */
 export const Settings = Schema.Struct({

@@ -1,20 +1,11 @@
 import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
-import * as Predicate from "effect/Predicate";
-import * as Schema from "effect/Schema";
-import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema";
-import { invoke } from "../callbacks.ts";
 import { errorClass, type ErrorFields } from "../errors.ts";
 import { isTooDeep, MAX_JSON_DEPTH } from "../json.ts";
-import { describeIssues } from "../validation.ts";
+import { type AnySchema, decodeJson, jsonSchemaOf } from "../standardSchema.ts";
 
 /** The shape of a structured answer: any Standard Schema, or an Effect Schema as it is. */
-export type OutputSchema<A = unknown> = StandardSchemaV1<unknown, A> | Schema.ConstraintDecoder<A>;
-
-export const OutputSchema = Schema.declare(
-  (value): value is OutputSchema => Schema.isSchema(value) || Predicate.hasProperty(value, "~standard"),
-  { expected: "a Standard Schema" },
-);
+export type OutputSchema<A = unknown> = AnySchema<A>;
 
 /** The answer is not the JSON that `output` describes. */
 export class ModelParseError extends errorClass("model_parse_error") {
@@ -27,16 +18,9 @@ export class ModelParseError extends errorClass("model_parse_error") {
   }
 }
 
-const jsonSchemaOf = Option.liftThrowable((schema: OutputSchema): unknown => {
-  const standard = (Schema.isSchema(schema)
-    ? Schema.toStandardJSONSchemaV1(schema)
-    : schema) as unknown as StandardJSONSchemaV1;
-  return standard["~standard"].jsonSchema.input({ target: "draft-2020-12" });
-});
-
 /** What to add to a prompt. A schema that cannot describe itself as JSON Schema is only checked, not shown. */
 export const outputInstruction = (schema: OutputSchema): string =>
-  Option.match(jsonSchemaOf(schema), {
+  Option.match(Option.flatMap(Option.liftThrowable(jsonSchemaOf)(schema), Option.fromUndefinedOr), {
     onNone: () => "\n\nGive your final answer as one JSON value and nothing else.",
     onSome: (json) =>
       `\n\nGive your final answer as one JSON value and nothing else. It must match this JSON Schema:\n${JSON.stringify(json)}`,
@@ -91,14 +75,5 @@ export const parseOutput = Effect.fnUntraced(function* (schema: OutputSchema, te
     new ModelParseError({ message: `The answer does not match the output schema. ${problem}`, text });
   const json = yield* Effect.mapError(Effect.fromOption(findJson(text)), () => mismatch("It holds no JSON."));
   if (isTooDeep(json)) return yield* mismatch(`It is nested more than ${MAX_JSON_DEPTH} deep.`);
-  const standard = "~standard" in schema && "validate" in schema["~standard"];
-  const { validate } = (standard ? schema : Schema.toStandardSchemaV1(schema as Schema.ConstraintDecoder<unknown>))[
-    "~standard"
-  ];
-  const result = yield* Effect.mapError(
-    invoke(() => validate(json)),
-    mismatch,
-  );
-  if (result.issues !== undefined) return yield* mismatch(describeIssues(result.issues));
-  return { json, value: result.value };
+  return { json, value: yield* Effect.mapError(decodeJson(schema, json), mismatch) };
 });

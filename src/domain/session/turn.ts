@@ -7,7 +7,8 @@ import { NO_SPEND } from "../spend/spend.ts";
 export interface Outcome {
   readonly status: TurnStatus;
   readonly stopReason?: string | undefined;
-  readonly value?: unknown;
+  /** The answer's JSON, which the log gets, and what the `output` schema made of it, which may be anything. */
+  readonly parsed?: { readonly json: unknown; readonly value: unknown } | undefined;
   readonly error?: TurnwiseError | undefined;
 }
 
@@ -42,28 +43,57 @@ export const outputOf = (events: Iterable<EventBody>): string => {
   return runs.map(({ text }) => text).join("");
 };
 
-/** What the agent said last: its final round of text after any tool call or `steer`, or else all of its text. */
+const REPAIR = "output_repair";
+
+/** Says that an answer did not fit `output`, and was sent back. */
+export const repairNotice = ({ message }: TurnwiseError): EventBody => ({
+  type: "notice",
+  level: "info",
+  code: REPAIR,
+  message: `Asking again. ${message}`,
+});
+
+const startsAnswer = (event: EventBody): boolean =>
+  event.type === "tool_call" ||
+  (event.type === "steer" && event.delivery !== "undelivered") ||
+  (event.type === "notice" && event.code === REPAIR);
+
+const answerEvents = (events: ReadonlyArray<EventBody>): ReadonlyArray<EventBody> =>
+  events.slice(events.findLastIndex(startsAnswer) + 1);
+
+/** Where a structured answer is looked for: the last round of the answer, or else all of the turn's text. */
 export const finalAnswerOf = (events: ReadonlyArray<EventBody>): string => {
-  const round = events.findLast((event) => event.type === "text_delta")?.round;
-  const last = events.findLastIndex(
-    (event) =>
-      event.type === "tool_call" || event.type === "steer" || (event.type === "text_delta" && event.round !== round),
-  );
-  return outputOf(events.slice(last + 1)).trim() || outputOf(events);
+  const answer = answerEvents(events);
+  const round = answer.findLast((event) => event.type === "text_delta")?.round;
+  const before = answer.findLastIndex((event) => event.type === "text_delta" && event.round !== round);
+  return outputOf(answer.slice(before + 1)).trim() || outputOf(events);
 };
+
+/** The error code for each reason, besides `end_turn`, for which an agent may stop by itself. */
+export const ACP_STOP_CODES = {
+  max_tokens: "ACP_STOP_MAX_TOKENS",
+  max_turn_requests: "ACP_STOP_MAX_TURN_REQUESTS",
+  refusal: "ACP_STOP_REFUSAL",
+  cancelled: "ACP_STOP_CANCELLED",
+} as const;
 
 /** The reasons, in ACP's words, for which a turn stops short. A backend names one in its error's `detail`. */
 export const STOP_REASONS = ["max_tokens", "max_turn_requests", "refusal", "cancelled"] as const;
 
-/** The `turn_end` of the open turn, which has said `output`. */
-export const turnEnd = ({ turn }: SessionState, output: string, outcome: Outcome): EventBody<"turn_end"> => {
-  const { status, value, error } = outcome;
+/** The `turn_end` of the open turn, which has these events. */
+export const turnEnd = (
+  { turn }: SessionState,
+  events: ReadonlyArray<EventBody>,
+  outcome: Outcome,
+): EventBody<"turn_end"> => {
+  const { status, parsed, error } = outcome;
   return {
     type: "turn_end",
     status,
     stopReason: outcome.stopReason ?? STOP_REASONS.find((reason) => reason === error?.detail),
-    output,
-    value,
+    output: outputOf(events),
+    answer: outputOf(answerEvents(events)),
+    value: parsed?.json,
     ...(turn?.spent ?? NO_SPEND),
     error: error && toFailure(error),
   };

@@ -1,21 +1,6 @@
-import {
-  AuthRequiredError,
-  BackendUnavailableError,
-  BudgetExceededError,
-  CapabilityUnsupportedError,
-  CredentialsNotConfiguredError,
-  errorClass,
-  InvalidOptionsError,
-  LeaseLostError,
-  RateLimitedError,
-  SessionClosedError,
-  TranscriptStoreError,
-  TurnFailedError,
-  type TurnwiseError,
-} from "../errors.ts";
-import { RepeatedCallsError } from "../model/model.ts";
+import { errorClass, type TurnwiseError } from "../errors.ts";
 import type { EventOf } from "../session/events.ts";
-import { ModelParseError } from "../session/output.ts";
+import { errorOfCode } from "../session/result.ts";
 
 /** The model or the agent declined to answer. */
 export class ModelRefusedError extends errorClass("model_refused") {}
@@ -38,21 +23,6 @@ export class UnknownToolError extends errorClass("UNKNOWN_TOOL_REFERENCE") {}
 /** A workflow document is malformed or past a limit. */
 export class InvalidWorkflowError extends errorClass("INVALID_WORKFLOW") {}
 
-const TURN_ERRORS = [
-  AuthRequiredError,
-  BackendUnavailableError,
-  BudgetExceededError,
-  CapabilityUnsupportedError,
-  CredentialsNotConfiguredError,
-  InvalidOptionsError,
-  LeaseLostError,
-  RateLimitedError,
-  RepeatedCallsError,
-  SessionClosedError,
-  TranscriptStoreError,
-  TurnFailedError,
-];
-
 /** Whether a turn was cut short by a limit on its length, which leaves a usable answer. */
 export const reachedLimit = ({ stopReason }: EventOf<"turn_end">): boolean =>
   stopReason === "max_tokens" || stopReason === "max_turn_requests";
@@ -68,7 +38,5 @@ export const errorOfTurn = (stepId: string, end: EventOf<"turn_end">): TurnwiseE
   const { code, ...rest } = error;
   const fields = { ...rest, message: `Step "${stepId}" failed. ${error.message}` };
   if (stopReason === "refusal") return new ModelRefusedError(fields);
-  if (code === "model_parse_error") return new ModelParseError({ ...fields, text: output });
-  const known = TURN_ERRORS.map((Class) => new Class(fields)).find((candidate) => candidate.code === code);
-  return known ?? new (errorClass(code))(fields);
+  return errorOfCode(code, fields, output);
 };

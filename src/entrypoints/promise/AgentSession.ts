@@ -5,7 +5,8 @@ import * as Schema from "effect/Schema";
 import * as Stream from "effect/Stream";
 import { InvalidOptionsError } from "../../domain/errors.ts";
 import type { SessionEvent } from "../../domain/session/events.ts";
-import type { EventsOptions, SendOptions, Settings } from "../../domain/session/options.ts";
+import { type EventsOptions, repairing, type SendOptions, type Settings } from "../../domain/session/options.ts";
+import type { TurnEvent, TurnResult } from "../../domain/session/result.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { AgentBackend } from "../../ports/AgentBackend.ts";
 import type { AnswerResult, PendingRequest, Reply } from "../../domain/session/requests.ts";
@@ -22,7 +23,7 @@ export const SessionBackend = Schema.declare((value): value is SessionBackend =>
 });
 
 /** What `send` takes besides its text. */
-export interface AgentSendOptions extends SendOptions {
+export interface AgentSendOptions<A = unknown> extends SendOptions<A> {
   /** Cancels this turn. */
   readonly signal?: AbortSignal | undefined;
 }
@@ -33,7 +34,9 @@ export interface AgentSession extends SessionFacts, AsyncDisposable {
    * Claims the turn slot now and starts the turn on the first `next()`. A turn that fails ends with a `turn_end` that
    * says why. Leaving the loop early cancels the turn and waits for its end.
    */
-  send(text: string, options?: AgentSendOptions): AsyncIterable<SessionEvent>;
+  send<A = unknown>(text: string, options?: AgentSendOptions<A>): AsyncIterable<TurnEvent<A>>;
+  /** Runs a turn for its result, and rejects with the turn's own error. */
+  run<A = undefined>(text: string, options?: AgentSendOptions<A>): Promise<TurnResult<A>>;
   /** Settles an approval with `{ decision }`, or a question with `{ text }` or `{ declined: true }`. */
   answer(requestId: string, reply: Reply): AnswerResult;
   /** The approvals and questions that wait for `answer`. */
@@ -68,11 +71,15 @@ export const toAgentSession = (
   const runSync = Effect.runSyncWith(context);
   const runPromise = Effect.runPromiseWith(context);
 
-  const send: AgentSession["send"] = (text, { signal: given, ...options } = {}) => {
+  const reserve = <A>(text: string, { signal: given, ...options }: AgentSendOptions<A> = {}) => {
     const signal = runSync(decodeSignal(given));
     const turn = runSync(session.reserve(text, options));
     if (signal !== undefined) void runPromise(turn.end).then(onAbort(signal, () => runSync(turn.cancel)));
+    return turn;
+  };
 
+  const send: AgentSession["send"] = (text, options) => {
+    const turn = reserve(text, options);
     let taken = false;
     return {
       [Symbol.asyncIterator]: () => {
@@ -107,6 +114,8 @@ export const toAgentSession = (
       return session.spent;
     },
     send,
+    run: async <A>(text: string, options?: AgentSendOptions<A>) =>
+      runPromise(reserve<A>(text, repairing(options)).result),
     answer: (requestId, reply) => runSync(session.answer(requestId, reply)),
     pending: () => runSync(session.pending),
     request: (requestId) => runSync(session.request(requestId)),

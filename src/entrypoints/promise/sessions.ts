@@ -13,12 +13,12 @@ import { onAbort, Signal } from "./signals.ts";
 import { ExtraServices, slotsLayer } from "./slots.ts";
 import { StoreInput, storeLayer } from "./stores.ts";
 
-/** How a session is set up. None of it is stored, so a resume passes it again. */
-export interface AgentSessionOptions extends SessionOptions {
+/** How a session is set up. None of it is stored, so a resume passes it again. `R` is what its `services` provide. */
+export interface AgentSessionOptions<R = never> extends SessionOptions<NoInfer<R>> {
   readonly backend: SessionBackend;
   readonly transcriptStore: StoreInput;
-  /** Services to put over the host's own, such as a `Tracer` or a `FileSystem`. */
-  readonly services?: ExtraServices | undefined;
+  /** Services to put over the host's own, such as a `Tracer`, and those that tools and hooks require. */
+  readonly services?: Layer.Layer<R> | undefined;
   /** Gives up the opening, or closes the session once it is open. */
   readonly signal?: AbortSignal | undefined;
 }
@@ -34,8 +34,8 @@ const decodeWiring = decodeOptions(
 );
 
 /** Builds a runtime from the layers that an Effect application would compose, and opens one session in it. */
-const open = async (
-  given: AgentSessionOptions | undefined,
+const open = async <R>(
+  given: AgentSessionOptions<R> | undefined,
   how: (sessions: Sessions["Service"], options: SessionOptions) => Effect.Effect<Session, unknown, Scope.Scope>,
 ): Promise<AgentSession> => {
   const { backend, transcriptStore, services, signal, ...options } = { ...given };
@@ -68,9 +68,11 @@ const open = async (
 };
 
 /** Opens a new session. If that fails, the store is left as it was. */
-export const createAgentSession = (options: AgentSessionOptions): Promise<AgentSession> =>
+export const createAgentSession = <R = never>(options: AgentSessionOptions<R>): Promise<AgentSession> =>
   open(options, (sessions, rest) => sessions.create(rest));
 
 /** Reopens a stored session. A turn that a crash cut short is ended as `interrupted`. */
-export const resumeAgentSession = (sessionId: string, options: AgentSessionOptions): Promise<AgentSession> =>
-  open(options, (sessions, rest) => sessions.resume(sessionId, rest));
+export const resumeAgentSession = <R = never>(
+  sessionId: string,
+  options: AgentSessionOptions<R>,
+): Promise<AgentSession> => open(options, (sessions, rest) => sessions.resume(sessionId, rest));

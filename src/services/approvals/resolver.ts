@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
-import { invoke } from "../../domain/callbacks.ts";
+import { call as callHook, describeFailure } from "../../domain/callbacks.ts";
 import {
   exceedsProfile,
   fallback,
@@ -14,12 +14,15 @@ import {
 } from "../../domain/permissions/permissions.ts";
 import type { Profile } from "../../domain/permissions/profile.ts";
 import type { Authorization } from "../../ports/AgentBackend.ts";
+import type { Contain } from "../tools/contain.ts";
 
 /** What decides the calls of one turn. */
 export interface Rules extends PermissionOptions {
   readonly profile: Profile;
   /** How long a person or a hook may take. */
   readonly timeoutMs: number;
+  /** Runs a hook, with the services that it requires. */
+  readonly contain: Contain;
 }
 
 /** A call that a person should decide. */
@@ -36,11 +39,13 @@ const denial = (decidedBy: Verdict["decidedBy"], reason: string): Verdict => ({ 
 const consult = <A, B>(
   name: string,
   rules: Rules,
-  hook: Parameters<typeof invoke<A>>[0],
+  hook: Parameters<typeof callHook<A>>[0],
   interpret: (reply: A) => B,
 ): Effect.Effect<B | Verdict> =>
-  invoke(hook).pipe(
-    Effect.match({ onSuccess: interpret, onFailure: (message) => denial("handler", `${name} failed: ${message}`) }),
+  callHook(hook).pipe(
+    Effect.mapError((error) => `${name} failed: ${describeFailure(error)}`),
+    (effect) => rules.contain(name, effect),
+    Effect.match({ onSuccess: interpret, onFailure: (reason) => denial("handler", reason) }),
     Effect.timeoutOrElse({
       duration: rules.timeoutMs,
       orElse: () => Effect.succeed(denial("timeout", `${name} did not answer in time.`)),

@@ -10,6 +10,8 @@ import type {
 import type { SessionEvent } from "../../domain/session/events.ts";
 import type { LastTurn } from "../../domain/session/state.ts";
 import type { EventsOptions, SendOptions, Settings } from "../../domain/session/options.ts";
+import type { TurnError, TurnEvent, TurnResult } from "../../domain/session/result.ts";
+import type { Needs } from "../../domain/session/tools.ts";
 import type { Spend } from "../../domain/spend/spend.ts";
 import type { AgentBackend, BackendStatus, ConfigureError, OpenError, RestoreError } from "../../ports/AgentBackend.ts";
 import type { ReadError } from "../../ports/TranscriptStore.ts";
@@ -41,9 +43,20 @@ export type HandOffError = OpenError | RestoreError | ReadError | WriteError | S
 /** An open conversation with an agent. It closes with its scope. */
 export interface Session extends SessionFacts {
   /** Runs a turn. A turn that fails ends with a `turn_end` that says why; the stream fails only if none could begin. */
-  readonly send: (text: string, options?: SendOptions) => Stream.Stream<SessionEvent, SendError>;
+  readonly send: <A = unknown, Before = never, On = never>(
+    text: string,
+    options?: SendOptions<A, Before, On>,
+  ) => Stream.Stream<TurnEvent<A>, SendError, Needs<Before> | Needs<On>>;
+  /** Runs a turn for its result, and fails with the turn's own error. Interrupting it cancels the turn. */
+  readonly run: <A = undefined, Before = never, On = never>(
+    text: string,
+    options?: SendOptions<A, Before, On>,
+  ) => Effect.Effect<TurnResult<A>, SendError | TurnError, Needs<Before> | Needs<On>>;
   /** Claims the turn slot now, for a turn that starts later or that runs with no reader. */
-  readonly reserve: (text: string, options?: SendOptions) => Effect.Effect<Turn, SendError>;
+  readonly reserve: <A = unknown, Before = never, On = never>(
+    text: string,
+    options?: SendOptions<A, Before, On>,
+  ) => Effect.Effect<Turn<A>, SendError, Needs<Before> | Needs<On>>;
   readonly answer: (requestId: string, reply: Reply) => Effect.Effect<AnswerResult, InvalidAnswerError>;
   /** The approvals and questions that wait for `answer`. */
   readonly pending: Effect.Effect<ReadonlyArray<PendingRequest>>;

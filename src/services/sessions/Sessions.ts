@@ -12,7 +12,8 @@ import {
   type SessionExistsError,
 } from "../../domain/errors.ts";
 import { concealmentIn, savedIn } from "../../domain/session/log.ts";
-import { SessionOptions } from "../../domain/session/options.ts";
+import { type OptionsWith, SessionOptions } from "../../domain/session/options.ts";
+import type { EmbedderTool, Needs, ToolNeeds } from "../../domain/session/tools.ts";
 import { isSupervised } from "../../domain/permissions/permissions.ts";
 import { Secrets } from "../../domain/permissions/secrets.ts";
 import { conceals } from "../../domain/permissions/stricter.ts";
@@ -48,19 +49,22 @@ export type ResumeError = AccessError | BackendMismatchError;
 export class Sessions extends Context.Service<
   Sessions,
   {
-    /** A server passes `tenancy`, to store whose session it is, and a delegate its `origin`. */
-    readonly create: (
-      options: SessionOptions,
+    /**
+     * Opens a new session. It requires what its tools and hooks do. A server passes `tenancy`, to store whose session it is,
+     * and a delegate its `origin`.
+     */
+    readonly create: <Tool extends EmbedderTool<unknown, unknown> = never, Before = never, On = never>(
+      options: OptionsWith<Tool, Before, On>,
       tenancy?: Tenancy,
       origin?: Origin,
       hosting?: Hosting,
-    ) => Effect.Effect<Session, CreateError, Scope.Scope>;
+    ) => Effect.Effect<Session, CreateError, Scope.Scope | ToolNeeds<Tool> | Needs<Before> | Needs<On>>;
     /** Reopens a stored session. A turn that a crash cut short is ended as `interrupted`. */
-    readonly resume: (
+    readonly resume: <Tool extends EmbedderTool<unknown, unknown> = never, Before = never, On = never>(
       sessionId: string,
-      options: SessionOptions,
+      options: OptionsWith<Tool, Before, On>,
       hosting?: Hosting,
-    ) => Effect.Effect<Session, ResumeError, Scope.Scope>;
+    ) => Effect.Effect<Session, ResumeError, Scope.Scope | ToolNeeds<Tool> | Needs<Before> | Needs<On>>;
   }
 >()("turnwise/Sessions") {
   /**

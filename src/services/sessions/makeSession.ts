@@ -9,9 +9,16 @@ import type { Secrets } from "../../domain/permissions/secrets.ts";
 import { conversationOf, digestOf } from "../../domain/session/digest.ts";
 import { present } from "../../domain/session/display.ts";
 import { eventsIn } from "../../domain/session/log.ts";
-import { EventsOptions, type SessionOptions, Settings, Title } from "../../domain/session/options.ts";
+import {
+  EventsOptions,
+  repairing,
+  type SendOptions,
+  type SessionOptions,
+  Settings,
+  Title,
+} from "../../domain/session/options.ts";
 import { NO_SPEND } from "../../domain/spend/spend.ts";
-import { looseEnds, outputOf, turnEnd } from "../../domain/session/turn.ts";
+import { looseEnds, turnEnd } from "../../domain/session/turn.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { AgentBackend } from "../../ports/AgentBackend.ts";
 import { type BackendSetup, type OpenBackend, openBackend } from "./openBackend.ts";
@@ -57,8 +64,8 @@ const recover = (journal: Journal, { state, entries }: OpenLog, secrets: Secrets
   const turnId = state.turn?.turnId ?? null;
   for (const event of looseEnds(state, "interrupted")) journal.append(turnId, present(event, secrets));
   if (turnId === null) return;
-  const output = outputOf(eventsIn(entries).filter((event) => event.turnId === turnId));
-  journal.append(turnId, present(turnEnd(state, output, { status: "interrupted" }), secrets));
+  const events = eventsIn(entries).filter((event) => event.turnId === turnId);
+  journal.append(turnId, present(turnEnd(state, events, { status: "interrupted" }), secrets));
 };
 
 /** Joins a leased log and an open backend into a session. */
@@ -126,7 +133,18 @@ export const makeSession = Effect.fnUntraced(function* (
       .pipe(Effect.andThen(Scope.close(previous.scope, Exit.void)), Effect.uninterruptible);
   });
 
-  const reserve = slot.reserve;
+  /** Reserves a turn that is cancelled, and waited for, when the scope closes. */
+  const hold = (text: string, send?: SendOptions) =>
+    Effect.acquireRelease(slot.reserve(text, send), (turn) => Effect.andThen(turn.cancel, turn.end));
+
+  // The types of `value` and of the hooks' services are the caller's: `output` and the sender's context make them true.
+  const turns = {
+    reserve: slot.reserve,
+    send: (text: string, send?: SendOptions) => Stream.unwrap(Effect.map(hold(text, send), (turn) => turn.events)),
+    run: (text: string, send?: SendOptions) =>
+      Effect.scoped(Effect.flatMap(hold(text, repairing(send)), (turn) => turn.result)),
+  } as Pick<Session, "reserve" | "send" | "run">;
+
   const session: Session = {
     id: sessionId,
     get lastTurn() {
@@ -141,14 +159,7 @@ export const makeSession = Effect.fnUntraced(function* (
     get spent() {
       return journal.state().spent ?? NO_SPEND;
     },
-    reserve,
-    send: (text, send) =>
-      Stream.unwrap(
-        Effect.map(
-          Effect.acquireRelease(reserve(text, send), (turn) => Effect.andThen(turn.cancel, turn.end)),
-          (turn) => turn.events,
-        ),
-      ),
+    ...turns,
     answer: inbox.answer,
     pending: Effect.sync(inbox.pending),
     request: (requestId) => Effect.sync(() => inbox.request(requestId)),

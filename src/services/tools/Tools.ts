@@ -2,9 +2,9 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Schema from "effect/Schema";
-import { invoke } from "../../domain/callbacks.ts";
-import { InvalidOptionsError, ToolFailedError } from "../../domain/errors.ts";
-import { type EmbedderTool, type ToolContext, ToolOutput } from "../../domain/session/tools.ts";
+import { call, describeFailure } from "../../domain/callbacks.ts";
+import { type InvalidOptionsError, ToolFailedError } from "../../domain/errors.ts";
+import { type EmbedderTool, invalidTool, type ToolContext, ToolOutput } from "../../domain/session/tools.ts";
 import { type Check, JsonSchemas } from "../../ports/JsonSchemas.ts";
 
 /**
@@ -16,7 +16,7 @@ export class Tools extends Context.Service<
   {
     /** Makes the check of a tool's input, which returns what is wrong with it. A session does this once, as it opens. */
     readonly compile: (tool: EmbedderTool) => Effect.Effect<Check, InvalidOptionsError>;
-    /** Runs a call that has been checked and allowed. Interrupting it aborts the tool's `signal`. */
+    /** Runs a call that has been checked and allowed. Interrupting it aborts the tool's `signal`. A defect stays one. */
     readonly run: (
       tool: EmbedderTool,
       input: unknown,
@@ -32,10 +32,6 @@ export class Tools extends Context.Service<
 
 const isToolOutput = Schema.is(ToolOutput);
 
-/** The error for a tool that cannot be offered. */
-export const invalidTool = ({ name }: EmbedderTool, problem: string): InvalidOptionsError =>
-  new InvalidOptionsError({ message: `Invalid tool "${name}". ${problem}` });
-
 /** The default `Tools`. */
 export const make = (schemas: JsonSchemas["Service"]): Tools["Service"] => ({
   compile: (tool) =>
@@ -43,8 +39,10 @@ export const make = (schemas: JsonSchemas["Service"]): Tools["Service"] => ({
       ? Effect.mapError(schemas.compile(tool.inputSchema), ({ message }) => invalidTool(tool, message))
       : Effect.fail(invalidTool(tool, 'inputSchema.type must be "object".')),
   run: (tool, input, context) =>
-    invoke((signal) => tool.run(input, { ...context, signal })).pipe(
-      Effect.mapError((message) => new ToolFailedError({ message: `${tool.name} failed: ${message}` })),
+    call((signal) => tool.run(input, { ...context, signal })).pipe(
+      Effect.mapError(
+        (cause) => new ToolFailedError({ message: `${tool.name} failed: ${describeFailure(cause)}`, cause }),
+      ),
       Effect.filterOrFail(
         isToolOutput,
         () => new ToolFailedError({ message: `${tool.name} did not return { content: string }.` }),

@@ -1,14 +1,17 @@
 import * as Effect from "effect/Effect";
-import type { EmbedderTool, ToolDefinition, ToolOutput } from "../../domain/session/tools.ts";
+import { type EmbedderTool, invalidTool, type ToolDefinition, type ToolOutput } from "../../domain/session/tools.ts";
+import { decodeJson } from "../../domain/standardSchema.ts";
 import type { Channel } from "../../ports/AgentBackend.ts";
 import type { Check } from "../../ports/JsonSchemas.ts";
-import { invalidTool, type Tools } from "./Tools.ts";
+import type { Contain } from "./contain.ts";
+import type { Tools } from "./Tools.ts";
 
 /** The turn in which embedder tools run. */
 export interface ToolTurn {
   readonly sessionId: string;
   readonly turnId: string;
   readonly authorize: Channel["authorize"];
+  readonly contain: Contain;
   readonly stopped: Effect.Effect<void>;
 }
 
@@ -21,31 +24,43 @@ export interface ToolSet {
 /** A tool result that tells the model what went wrong. */
 export const toolError = (content: string): ToolOutput => ({ content, isError: true });
 
+interface Entry {
+  readonly tool: EmbedderTool;
+  readonly check: Check;
+}
+
+const decodeInput = ({ tool, check }: Entry, input: unknown): Effect.Effect<unknown, string> => {
+  if (tool.input !== undefined) return decodeJson(tool.input, input);
+  const problem = check(input);
+  return problem === undefined ? Effect.succeed(input) : Effect.fail(problem);
+};
+
 /** Readies a session's tools. Each call is checked, then gated, then run. */
 export const makeToolSet = Effect.fnUntraced(function* (service: Tools["Service"], tools: ReadonlyArray<EmbedderTool>) {
-  const byName = new Map<string, { readonly tool: EmbedderTool; readonly check: Check }>();
+  const byName = new Map<string, Entry>();
   for (const tool of tools) {
     if (byName.has(tool.name)) return yield* invalidTool(tool, "Another tool has the same name.");
     byName.set(tool.name, { tool, check: yield* service.compile(tool) });
   }
 
-  const run = Effect.fnUntraced(function* (
-    tool: EmbedderTool,
-    input: unknown,
-    callId: string | undefined,
-    turn: ToolTurn,
-  ) {
-    const { name, approval = "always" } = tool;
-    const verdict = yield* turn.authorize({
-      gate: approval,
-      call: { callId, name, kind: "other", title: name, rawInput: input },
-    });
-    if (verdict.decision === "deny") return toolError(`The call was denied. ${verdict.reason ?? ""}`.trim());
-    const { sessionId, turnId } = turn;
-    return yield* Effect.catch(service.run(tool, input, { sessionId, turnId, callId }), ({ message }) =>
-      Effect.succeed(toolError(message)),
-    );
-  });
+  const run = Effect.fnUntraced(
+    function* (entry: Entry, rawInput: unknown, callId: string | undefined, turn: ToolTurn) {
+      const { name, approval = "always" } = entry.tool;
+      const { sessionId, turnId } = turn;
+      const input = yield* Effect.mapError(decodeInput(entry, rawInput), (why) => `Invalid input for ${name}: ${why}`);
+      const verdict = yield* turn.authorize({
+        gate: approval,
+        call: { callId, name, kind: "other", title: name, rawInput },
+      });
+      if (verdict.decision === "deny") return toolError(`The call was denied. ${verdict.reason ?? ""}`.trim());
+      const running = Effect.suspend(() => service.run(entry.tool, input, { sessionId, turnId, callId }));
+      return yield* turn.contain(
+        name,
+        Effect.mapError(running, ({ message }) => message),
+      );
+    },
+    Effect.catch((message) => Effect.succeed(toolError(message))),
+  );
 
   return {
     // Providers and MCP both insist on the type, which JSON Schema lets an author leave out.
@@ -60,10 +75,8 @@ export const makeToolSet = Effect.fnUntraced(function* (service: Tools["Service"
         Effect.suspend(() => {
           const entry = byName.get(name);
           if (entry === undefined) return Effect.succeed(toolError(`There is no tool named "${name}".`));
-          const problem = entry.check(input);
-          if (problem !== undefined) return Effect.succeed(toolError(`Invalid input for ${name}: ${problem}`));
           const abandoned = Effect.as(turn.stopped, toolError("The call was abandoned: the turn ended."));
-          return Effect.raceFirst(abandoned, run(entry.tool, input, callId, turn));
+          return Effect.raceFirst(abandoned, run(entry, input, callId, turn));
         }),
   } satisfies ToolSet as ToolSet;
 });

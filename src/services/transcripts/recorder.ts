@@ -22,6 +22,8 @@ export interface Recorder {
   readonly flush: () => void;
   /** Starts the count towards the limit again. */
   readonly renew: () => void;
+  /** Sends all that comes from now on to another recorder, since this one's turn has ended. */
+  readonly passTo: (next: Recorder) => void;
 }
 
 /** What a session's recorders share. */
@@ -49,8 +51,8 @@ export const makeRecorder = (parts: RecorderOptions, turnId: string | null): Rec
   const limit = turnLimitOf(parts.options);
   const openCalls = new Set<string>();
   let held: Delta | undefined;
-
   let size = 0;
+  let successor: Recorder | undefined;
 
   const onFull =
     parts.onFull ??
@@ -95,9 +97,10 @@ export const makeRecorder = (parts: RecorderOptions, turnId: string | null): Rec
     return stored;
   };
 
-  const record = (event: EventBody): SessionEvent => append(present(event, secrets));
+  const record = (event: EventBody): SessionEvent => successor?.record(event) ?? append(present(event, secrets));
 
   const emit = (event: BackendEvent): void => {
+    if (successor !== undefined) return successor.emit(event);
     if (size > limit && !OWED.has(event.type)) return;
     if (isDelta(event)) return stream(event);
     const shown = present(event, secrets);
@@ -114,5 +117,5 @@ export const makeRecorder = (parts: RecorderOptions, turnId: string | null): Rec
     append(shown);
   };
 
-  return { emit, record, flush, renew: () => void (size = 0) };
+  return { emit, record, flush, renew: () => void (size = 0), passTo: (next) => void (successor = next) };
 };

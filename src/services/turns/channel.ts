@@ -9,6 +9,7 @@ import { type Budget, NO_SPEND, overspent } from "../../domain/spend/spend.ts";
 import type { BackendTurn, Channel } from "../../ports/AgentBackend.ts";
 import { type DecidingTurn, makeDecisions } from "../approvals/decide.ts";
 import type { Inbox } from "../approvals/inbox.ts";
+import { type Contain, containing } from "../tools/contain.ts";
 import type { ToolSet } from "../tools/toolSet.ts";
 import type { Recorder, RecorderOptions } from "../transcripts/recorder.ts";
 import { type CallingSession, CallingTurn, CurrentOverseer } from "./delegation.ts";
@@ -30,7 +31,7 @@ export interface ChannelTurn extends Pick<Recorder, "emit" | "record">, Omit<Dec
   readonly turnId: string;
   readonly send: SendOptions;
   readonly spans: TurnSpans;
-  /** The services of the fiber that sent it, which its embedder tools get. */
+  /** The services of the fiber that sent it, which its tools and hooks get over the session's own. */
   readonly sender: Context.Context<never>;
 }
 
@@ -48,7 +49,11 @@ export const makeChannel = (
   { turnId, send, spans, sender, record, emit: report, ...turn }: ChannelTurn,
 ): TurnChannel => {
   const overseer = Context.get(sender, CurrentOverseer);
+  const contain = containing(sessionId, secrets);
+  const withServices = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.provideContext(effect, withoutOwnership(Context.merge(context, sender)));
   const rules = {
+    contain: ((name, hook) => withServices(contain(name, hook))) satisfies Contain,
     profile: options.profile,
     timeoutMs: options.approvalTimeoutMs ?? DEFAULT_APPROVAL_TIMEOUT_MS,
     permissions: send.permissions ?? options.permissions,
@@ -69,7 +74,7 @@ export const makeChannel = (
     report(event);
     if (event.type === "usage") overseer?.onUsage(event);
   };
-  const run = tools.during({ sessionId, turnId, authorize: decisions.authorize, stopped: turn.stopped });
+  const run = tools.during({ sessionId, turnId, authorize: decisions.authorize, contain, stopped: turn.stopped });
   const callTool: Channel["callTool"] = (call) =>
     run(call).pipe(
       Effect.provideService(CallingTurn, {
@@ -81,7 +86,7 @@ export const makeChannel = (
         callId: call.callId,
       }),
       Effect.withParentSpan(spans.of(call.callId)),
-      Effect.provideContext(withoutOwnership(sender)),
+      withServices,
     );
 
   const supervised = isSupervised(rules) || overseer?.review !== undefined;

@@ -4,8 +4,15 @@ import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
 import { type InvalidOptionsError, SessionBusyError, SessionClosedError } from "../../domain/errors.ts";
-import type { EventOf, SessionEvent } from "../../domain/session/events.ts";
-import { SendOptions } from "../../domain/session/options.ts";
+import type { EventOf } from "../../domain/session/events.ts";
+import { checkText, SendOptions } from "../../domain/session/options.ts";
+import {
+  type TurnEnd,
+  type TurnError,
+  turnErrorOf,
+  type TurnEvent,
+  type TurnResult,
+} from "../../domain/session/result.ts";
 import type { LastTurn } from "../../domain/session/state.ts";
 import type { Outcome } from "../../domain/session/turn.ts";
 import { decodeOptions } from "../../domain/validation.ts";
@@ -15,23 +22,25 @@ import type { OpenBackend } from "../sessions/openBackend.ts";
 import { makeRecorder } from "../transcripts/recorder.ts";
 import type { SessionParts } from "./channel.ts";
 import { turnSpans } from "./spans.ts";
-import { checkText, makeTurn, type TurnRun } from "./turn.ts";
+import { makeTurn, type TurnRun } from "./turn.ts";
 import type { SteerResult, Turns } from "./Turns.ts";
 
 /** Why a turn may not begin. */
 export type SendError = InvalidOptionsError | SessionBusyError | SessionClosedError;
 
-/** A turn that holds its session's one slot. It starts when `events` is run or `start` is. */
-export interface Turn {
+/** A turn that holds its session's one slot. It starts when `events`, `start` or `result` is run. */
+export interface Turn<A = unknown> {
   readonly turnId: string;
   /** The turn's events, for one reader. Leaving early cancels the turn and waits for its end. */
-  readonly events: Stream.Stream<SessionEvent>;
+  readonly events: Stream.Stream<TurnEvent<A>>;
   /** Starts the turn with no reader. `session.events` shows it. */
   readonly start: Effect.Effect<void>;
   /** Asks this turn to stop. It never touches a later one. */
   readonly cancel: Effect.Effect<void>;
   /** Waits for the end, without starting the turn. */
-  readonly end: Effect.Effect<EventOf<"turn_end">>;
+  readonly end: Effect.Effect<TurnEnd<A>>;
+  /** Starts the turn and waits for it to complete. */
+  readonly result: Effect.Effect<TurnResult<A>, TurnError>;
 }
 
 /** A session's backend, and the digest of what came before it. Both change at a hand-off. */
@@ -78,7 +87,8 @@ export const makeSlot = Effect.fnUntraced(function* (session: SessionParts, curr
 
   const occupy = (text: string, send: SendOptions, sender: Context.Context<never>): Turn => {
     const turnId = crypto.randomUUID();
-    const ended = Deferred.makeUnsafe<EventOf<"turn_end">>();
+    const ended = Deferred.makeUnsafe<TurnEnd>();
+    let outcome: Outcome | undefined;
     const backend = current.backend;
     const spans = turnSpans(context, sender, {
       sessionId,
@@ -87,8 +97,9 @@ export const makeSlot = Effect.fnUntraced(function* (session: SessionParts, curr
       model: backend.session.status().model,
     });
     const digest = journal.state().handedOffAt === undefined ? "" : current.digest;
-    const onEnd = (end: EventOf<"turn_end">) => {
+    const onEnd = (end: EventOf<"turn_end">, how: Outcome) => {
       occupant = undefined;
+      outcome = how;
       spans.observe(end);
       queueMicrotask(() => Deferred.doneUnsafe(ended, Effect.succeed(withValue(end))));
     };
@@ -104,8 +115,7 @@ export const makeSlot = Effect.fnUntraced(function* (session: SessionParts, curr
       idle,
       onEnd,
     });
-    const withValue = (end: EventOf<"turn_end">): EventOf<"turn_end"> =>
-      "value" in end ? { ...end, value: turn.value() } : end;
+    const withValue = (end: TurnEnd): TurnEnd => (outcome?.parsed ? { ...end, value: outcome.parsed.value } : end);
 
     let started = false;
     const start = (): void => {
@@ -114,8 +124,8 @@ export const makeSlot = Effect.fnUntraced(function* (session: SessionParts, curr
       Effect.runForkWith(context)(Effect.withParentSpan(turn.run, spans.turn));
     };
     // A turn that is stopped before it starts still runs, to record its start and end and to free the slot.
-    const stop = (outcome: Outcome): void => {
-      turn.stop(outcome);
+    const stop = (how: Outcome): void => {
+      turn.stop(how);
       start();
     };
     const cancel = Effect.sync(() => stop({ status: "cancelled" }));
@@ -129,7 +139,12 @@ export const makeSlot = Effect.fnUntraced(function* (session: SessionParts, curr
       Stream.onStart(Effect.sync(start)),
       Stream.ensuring(Effect.andThen(cancel, end)),
     );
-    return { turnId, events, start: Effect.sync(start), cancel, end };
+    const result = Effect.flatMap(Effect.andThen(Effect.sync(start), end), (last) =>
+      last.status === "completed"
+        ? Effect.succeed(last as TurnResult<unknown>)
+        : Effect.fail(turnErrorOf(last, outcome?.error)),
+    );
+    return { turnId, events, start: Effect.sync(start), cancel, end, result };
   };
 
   yield* Effect.addFinalizer(() =>
