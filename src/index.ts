@@ -33,6 +33,7 @@ export type { Profile } from "./domain/permissions/profile.ts";
 export type { SandboxOptions } from "./domain/permissions/sandbox.ts";
 export type { Budget } from "./domain/spend/spend.ts";
 export type { TranscriptHeader, TranscriptRecord } from "./domain/session/transcript.ts";
+export type { HostRuntime as AgentRuntime } from "./wiring/host.ts";
 export { acpBackend } from "./wiring/acp.ts";
 export { type CredentialsConfig, nativeBackend, type NativeBackendOptions } from "./wiring/native.ts";
 export * from "./wiring/shared.ts";

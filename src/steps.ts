@@ -11,10 +11,23 @@ export {
   hydrateWorkflow,
   parseWorkflow,
 } from "./entrypoints/steps/workflow.ts";
-export { createAcpLoopbackPair, loopbackTransport } from "./adapters/acp/loopback.ts";
+export {
+  createAcpLoopbackPair,
+  type LoopbackConnection as AcpClientHost,
+  loopbackTransport,
+} from "./adapters/acp/loopback.ts";
 export { CapabilityUnsupportedError as AcpCapabilityError, TurnwiseError } from "./domain/errors.ts";
 export type { Item } from "./domain/workflow/items.ts";
 export { ModelParseError } from "./domain/session/output.ts";
+export type {
+  OnPermissionRequest,
+  PermissionPolicy,
+  PermissionRequest,
+  PermissionRule,
+} from "./domain/permissions/permissions.ts";
+export type { ContentBlock } from "./domain/session/content.ts";
+export type { PermissionOption, ToolKind } from "./domain/session/events.ts";
+export type { McpServer } from "./domain/mcp.ts";
 export { isAbsolutePath, isWithinRoots, normalizePath } from "./domain/permissions/paths.ts";
 export {
   CancelledError,
@@ -37,11 +50,13 @@ export {
 export type { ContextData, Step, StepContext, StepEvent, StepMeta } from "./services/steps/Step.ts";
 export type { FeedOptions } from "./services/steps/feed.ts";
 export type { ContextOptions } from "./services/steps/frame.ts";
-export type { AcpSessionInfo } from "./services/steps/pool.ts";
+export type { AcpSessionInfo, AcpSessionInfo as AcpSession } from "./services/steps/pool.ts";
 export type { PermissionDecision, PermissionPrompt } from "./services/steps/requests.ts";
 export { type OnQuestion, Steps } from "./services/steps/Steps.ts";
 export {
   type AcpAgent,
+  type AcpTransport,
+  type AcpTransportFactory,
   claudeCode,
   codex,
   customAcpAgent,

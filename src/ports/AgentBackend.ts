@@ -196,3 +196,11 @@ export class AgentBackend extends Context.Service<
     readonly open: (context: BackendContext) => Effect.Effect<BackendSession, OpenError | RestoreError, Scope.Scope>;
   }
 >()("turnwise/AgentBackend") {}
+
+/** What the steps that take turns on one ACP session and its backend tell each other. */
+export interface StepNotes {
+  /** A mode that the agent may be in though it skips asking: the current step names it, and has no rule that it could void. */
+  trustedMode: string | undefined;
+  /** Whether the agent is known to have a prompt in its history, and so what came before that. */
+  briefed: boolean;
+}

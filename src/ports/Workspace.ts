@@ -24,8 +24,8 @@ export interface PolicyRequest {
 export class Workspace extends Context.Service<
   Workspace,
   {
-    /** Says that its files are in the `FileSystem` service alone, and not on this machine's disk. */
-    readonly virtual?: boolean | undefined;
+    /** Whether an opened workdir is in the `FileSystem` service alone, and not on this machine's disk. */
+    readonly isVirtual?: ((workdir: string) => boolean) | undefined;
     /** The real path of an existing directory. Given none, it makes an empty one that lasts as long as the scope. */
     readonly open: (workdir: string | undefined) => Effect.Effect<string, InvalidOptionsError, Scope.Scope>;
     /** Where a path of a `sandbox` option leads, which need not exist. Without this, paths are compared as written. */

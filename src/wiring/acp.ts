@@ -7,7 +7,7 @@ import { AcpBackendOptions } from "../adapters/acp/options.ts";
 import type { AcpServices } from "../adapters/acp/setup.ts";
 import type { InvalidOptionsError } from "../domain/errors.ts";
 import { decodeOptions } from "../domain/validation.ts";
-import { AgentBackend } from "../ports/AgentBackend.ts";
+import { AgentBackend, type StepNotes } from "../ports/AgentBackend.ts";
 import { currentCredentials, pathsOf } from "./credentials.ts";
 
 export {
@@ -30,8 +30,11 @@ export type {
   AgentOverrides,
 } from "../adapters/acp/options.ts";
 
-/** Runs sessions on an external agent, over the Agent Client Protocol. Nothing starts until a session opens. */
-export const acpBackend = (options: AcpBackendOptions): Layer.Layer<AgentBackend, InvalidOptionsError, AcpServices> =>
+/** `acpBackend`, with the notes of the steps whose session it opens. */
+export const acpBackendWith = (
+  options: AcpBackendOptions,
+  steps?: StepNotes,
+): Layer.Layer<AgentBackend, InvalidOptionsError, AcpServices> =>
   Layer.effect(
     AgentBackend,
     Effect.gen(function* () {
@@ -44,11 +47,15 @@ export const acpBackend = (options: AcpBackendOptions): Layer.Layer<AgentBackend
         open: Effect.fnUntraced(function* (context) {
           const { openSession } = yield* Effect.promise(() => import("../adapters/acp/session.ts"));
           const hidden = [...context.hidden, ...(yield* pathsOf(ofLayer, yield* currentCredentials))];
-          return yield* Effect.provideContext(openSession(checked, { ...context, hidden }), services);
+          return yield* Effect.provideContext(openSession(checked, { ...context, hidden }, steps), services);
         }),
       };
     }),
   );
+
+/** Runs sessions on an external agent, over the Agent Client Protocol. Nothing starts until a session opens. */
+export const acpBackend = (options: AcpBackendOptions): Layer.Layer<AgentBackend, InvalidOptionsError, AcpServices> =>
+  acpBackendWith(options);
 
 /** The ACP backend as a layer. */
 export const AcpBackend = { layer: acpBackend };

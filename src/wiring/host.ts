@@ -45,9 +45,8 @@ const layerWith = (options: NodeHostOptions = {}): Layer.Layer<HostServices> => 
   );
   return Layer.mergeAll(
     Layer.unwrap(processes),
-    NodeWorkspace.layer([options.hidden ?? []].flat()),
+    Layer.provideMerge(NodeWorkspace.layer([options.hidden ?? []].flat()), options.fileSystem ?? NodeFileSystem.layer),
     NodeJsonSchemas.layer,
-    options.fileSystem ?? NodeFileSystem.layer,
     NodePath.layer,
   );
 };

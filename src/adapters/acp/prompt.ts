@@ -122,6 +122,7 @@ export const runPrompt = Effect.fnUntraced(function* (
       const forgotten = neverRan && failure.kind === "not_found" && Exit.isSuccess(waited);
       const kept = isKept(preset, exchange, reply);
       if (kept && !briefed && turn.digest !== undefined) recorder.update({ briefed: true });
+      if (kept && setup.steps) setup.steps.briefed = true;
       // The instructions go where their prompt goes. Of an unknown agent, only a refusal is taken to drop it.
       const dropped = !kept && (neverRan || preset.keepsFailedPrompt !== undefined);
       if (dropped && !instructed) recorder.update({ instructed: false, ...(forgotten && { prompted }) });

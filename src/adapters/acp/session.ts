@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as Scope from "effect/Scope";
+import * as Struct from "effect/Struct";
 import { InvalidOptionsError, SessionClosedError } from "../../domain/errors.ts";
 import type { Enforcement } from "../../domain/permissions/profile.ts";
 import type {
@@ -12,6 +13,7 @@ import type {
   OpenError,
   RestoreError,
   Settings,
+  StepNotes,
 } from "../../ports/AgentBackend.ts";
 import { sandboxFor } from "../../ports/sessionSandbox.ts";
 import { type AgentProcess, startAgent } from "./agentProcess.ts";
@@ -22,7 +24,7 @@ import { findPlace, type Place } from "./launch/place.ts";
 import type { AcpBackendOptions } from "./options.ts";
 import { runPrompt } from "./prompt.ts";
 import { makeRecorder, readRecord, type SessionRecord } from "./record.ts";
-import { checkMode, mustAsk, wantedSettings } from "./settings.ts";
+import { checkMode, mustAsk, permitsMode, wantedSettings } from "./settings.ts";
 import type { AcpServices, Setup } from "./setup.ts";
 import { EMPTY_LEDGER } from "./usage.ts";
 
@@ -113,10 +115,11 @@ interface Running {
 export const openSession = Effect.fnUntraced(function* (
   own: AcpBackendOptions,
   context: BackendContext,
+  steps?: StepNotes,
 ): Effect.fn.Return<BackendSession, OpenError | RestoreError, AcpServices | Scope.Scope> {
   const options = { ...own, sandbox: yield* sandboxFor(own.sandbox, context) };
   const agent = resolveAgent(options.agent);
-  const known = { context, options, agent, preset: presetOf(agent) };
+  const known = { context, options, agent, preset: presetOf(agent), steps };
   yield* checkMode(known, options.mode, mustAsk(known));
   const recorder = makeRecorder(yield* recordFor(known), context.save);
   const setup: Setup = { ...known, recorder };
@@ -182,6 +185,14 @@ export const openSession = Effect.fnUntraced(function* (
       }),
     );
 
+  /** A step's leave to skip asking ends with it, and the agent then goes back to the mode that asks. */
+  const dropUntrustedMode = (): void => {
+    const { mode } = wantedSettings(setup);
+    if (steps === undefined || mode === undefined || permitsMode(setup, mode)) return;
+    const { given, configured } = recorder.get();
+    recorder.update({ given: Struct.omit(given, ["mode"]), configured: Struct.omit(configured, ["mode"]) });
+  };
+
   let rounds = { turnId: "", next: 0 };
   const attempt = Effect.fnUntraced(function* (turn: BackendTurn) {
     if (rounds.turnId !== turn.turnId) rounds = { turnId: turn.turnId, next: 0 };
@@ -195,6 +206,7 @@ export const openSession = Effect.fnUntraced(function* (
     sandbox: options.sandbox,
     status: () => statusOf(setup, place, running.process),
     runTurn: Effect.fnUntraced(function* (turn) {
+      dropUntrustedMode();
       yield* checkMode(setup, wantedSettings(setup).mode, turn.supervised);
       // The vendor's process can die between turns below a live adapter, which only the next prompt shows.
       const first = yield* attempt(turn);
@@ -215,6 +227,7 @@ export const openSession = Effect.fnUntraced(function* (
         });
       }),
     configure: Effect.fnUntraced(function* (settings) {
+      dropUntrustedMode();
       const { process } = yield* live(context.idle);
       yield* process.controls.apply(settings, context.idle);
       recorder.update({ configured: { ...recorder.get().configured, ...defined(settings) } });

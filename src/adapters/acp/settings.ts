@@ -13,13 +13,19 @@ export type SettingsError = InvalidOptionsError | CapabilityUnsupportedError | S
 export const mustAsk = ({ context }: Pick<Setup, "context">): boolean =>
   context.profile !== "full" || context.supervised;
 
+type ModeRules = Pick<Setup, "preset" | "context" | "steps">;
+
+/** Whether an agent that has to ask may be in this mode. */
+export const permitsMode = ({ preset, context, steps }: ModeRules, mode: string): boolean =>
+  preset.asksIn(mode) || (context.profile === "full" && mode === steps?.trustedMode);
+
 /** Refuses a mode that skips asking where the agent has to ask. */
 export const checkMode = (
-  { preset }: Pick<Setup, "preset">,
+  setup: ModeRules,
   mode: string | undefined,
   asking: boolean,
 ): Effect.Effect<void, InvalidOptionsError> =>
-  mode === undefined || !asking || preset.asksIn(mode)
+  mode === undefined || !asking || permitsMode(setup, mode)
     ? Effect.void
     : Effect.fail(
         new InvalidOptionsError({
@@ -87,7 +93,7 @@ export const makeControls = (setup: Setup, offer: Offer, sessionId: string, ask:
 
   const keepAsking = Effect.gen(function* () {
     const current = offer.mode?.current;
-    if (current === undefined || preset.asksIn(current)) return;
+    if (current === undefined || permitsMode(setup, current)) return;
     const fallback = offer.mode?.choices.find(({ value }) => value === "default" || value === "ask")?.value;
     const mode = wantedSettings(setup).mode ?? preset.askingMode ?? fallback ?? current;
     yield* checkMode(setup, mode, true);

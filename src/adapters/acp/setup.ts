@@ -1,6 +1,6 @@
 import type { FileSystem } from "effect/FileSystem";
 import type { Path } from "effect/Path";
-import type { BackendContext } from "../../ports/AgentBackend.ts";
+import type { BackendContext, StepNotes } from "../../ports/AgentBackend.ts";
 import type { AgentRuntime } from "../../ports/AgentRuntime.ts";
 import type { Sandbox } from "../../ports/Sandbox.ts";
 import type { Workspace } from "../../ports/Workspace.ts";
@@ -18,4 +18,6 @@ export interface Setup {
   readonly agent: AcpAgent;
   readonly preset: Preset;
   readonly recorder: Recorder;
+  /** Present in a step's session. */
+  readonly steps?: StepNotes | undefined;
 }

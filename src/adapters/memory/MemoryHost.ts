@@ -1,44 +1,21 @@
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
-import * as Glob from "effect/Glob";
 import * as Layer from "effect/Layer";
-import * as PathFilter from "effect/PathFilter";
-import { InvalidOptionsError, SandboxUnavailableError, SpawnError } from "../../domain/errors.ts";
+import { InvalidOptionsError, SandboxUnavailableError } from "../../domain/errors.ts";
 import { isAbsolutePath, normalizePath } from "../../domain/permissions/paths.ts";
 import { AGENT_CONFIGURATION, checkWritable, permit } from "../../domain/permissions/policy.ts";
 import { isReadOnly } from "../../domain/permissions/profile.ts";
 import { AgentRuntime } from "../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../ports/Sandbox.ts";
+import { NO_PROGRAMS, virtualRuntime } from "../../ports/virtualRuntime.ts";
 import { Workspace } from "../../ports/Workspace.ts";
 import { absolute, type Files, makeFileSystem } from "./fileSystem.ts";
-
-const message = "The in-memory host runs no programs. Provide NodeHost.layer to a backend that needs them.";
-
-const runtimeOn = (fs: FileSystem): AgentRuntime["Service"] => ({
-  env: Effect.succeed({}),
-  lacks: () => true,
-  spawn: () => new SpawnError({ message }),
-  glob: Effect.fnUntraced(
-    function* (pattern, { cwd, ignore = [], gitignore }) {
-      const wanted = Glob.make(pattern, { dot: true });
-      const unwanted = PathFilter.make(
-        [...ignore, ...(gitignore ? ["**/.git"] : [])].map((entry) => PathFilter.exclude(entry, { dot: true })),
-      );
-      const names = yield* fs.readDirectory(cwd, { recursive: true });
-      return yield* Effect.filter(
-        names.filter((name) => Glob.match(wanted, name) && !PathFilter.excludes(unwanted, name)),
-        (name) => Effect.map(fs.stat(absolute(cwd, name)), ({ type }) => type === "File"),
-      );
-    },
-    Effect.orElseSucceed(() => []),
-  ),
-});
 
 /** With no programs, every policy holds. It wraps none, so that no other runtime can take a command for confined. */
 const sandbox: Sandbox["Service"] = {
   check: () => Effect.void,
-  wrap: () => new SandboxUnavailableError({ message }),
+  wrap: () => new SandboxUnavailableError({ message: NO_PROGRAMS }),
 };
 
 const workspaceOn = (fs: FileSystem): Workspace["Service"] => {
@@ -49,7 +26,7 @@ const workspaceOn = (fs: FileSystem): Workspace["Service"] => {
       (cause) => new InvalidOptionsError({ message: `The workdir must be a directory, and ${path} is not.`, cause }),
     );
   return {
-    virtual: true,
+    isVirtual: () => true,
     open: (workdir = `/tmp/turnwise-${++temporaries}`) =>
       Effect.as(ensure(workdir), isAbsolutePath(workdir) ? normalizePath(workdir) : absolute(workdir)),
     policy: Effect.fnUntraced(function* (request) {
@@ -79,7 +56,7 @@ export const layer = (files: Files): Layer.Layer<FileSystem | Workspace | AgentR
     Effect.map(Effect.orDie(makeFileSystem(files)), (fs) =>
       Context.make(FileSystem, fs).pipe(
         Context.add(Workspace, workspaceOn(fs)),
-        Context.add(AgentRuntime, runtimeOn(fs)),
+        Context.add(AgentRuntime, virtualRuntime(fs)),
         Context.add(Sandbox, sandbox),
       ),
     ),

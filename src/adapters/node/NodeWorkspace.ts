@@ -1,7 +1,10 @@
+import { existsSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import * as Effect from "effect/Effect";
+import { FileSystem } from "effect/FileSystem";
 import * as Layer from "effect/Layer";
+import * as Option from "effect/Option";
 import { InvalidOptionsError, messageOf, PathDeniedError } from "../../domain/errors.ts";
 import { permit } from "../../domain/permissions/policy.ts";
 import type { AccessPolicy } from "../../domain/permissions/sandbox.ts";
@@ -23,6 +26,16 @@ const existingDirectory = (workdir: string) =>
         cause,
       }),
   });
+
+/** Where a workdir that is not on the disk leads, if an application's own `FileSystem` has it. */
+const virtualDirectory = Effect.fnUntraced(function* (workdir: string, ofHost: Option.Option<FileSystem>) {
+  const fs = yield* Effect.fromOption(Option.orElse(yield* Effect.serviceOption(FileSystem), () => ofHost));
+  const { path } = yield* Effect.try(() => follow(process.cwd(), workdir));
+  const isDirectory = Effect.map(fs.stat(path), ({ type }) => type === "Directory");
+  // A small file system may have no `stat`.
+  const found = !existsSync(path) && (yield* Effect.catch(isDirectory, () => fs.exists(path)));
+  return yield* Effect.fromOption(Option.liftPredicate(path, () => found));
+});
 
 const temporaryWorkdir = Effect.mapError(
   temporaryDirectory,
@@ -54,10 +67,21 @@ const resolve = Effect.fnUntraced(function* (policy: AccessPolicy, given: string
 
 /** Workspaces on this machine's file system. `hidden` is kept from every session. */
 export const layer = (hidden: ReadonlyArray<string>): Layer.Layer<Workspace> =>
-  Layer.succeed(Workspace, {
-    open: (workdir) =>
-      Effect.andThen(removeAbandoned, workdir === undefined ? temporaryWorkdir : existingDirectory(workdir)),
-    realPath,
-    policy: (request) => makePolicy(request, hidden),
-    resolve,
-  });
+  Layer.effect(
+    Workspace,
+    Effect.map(Effect.serviceOption(FileSystem), (fs) => ({
+      open: (workdir) =>
+        Effect.andThen(
+          removeAbandoned,
+          workdir === undefined
+            ? temporaryWorkdir
+            : Effect.catch(existingDirectory(workdir), (error) =>
+                Effect.mapError(virtualDirectory(workdir, fs), () => error),
+              ),
+        ),
+      isVirtual: (workdir) => !existsSync(workdir),
+      realPath,
+      policy: (request) => makePolicy(request, hidden),
+      resolve,
+    })),
+  );

@@ -12,11 +12,11 @@ import { SendOptions, type SessionOptions } from "../../domain/session/options.t
 import { type BeforeToolCall, lets } from "../../domain/permissions/permissions.ts";
 import { narrowest, type Profile } from "../../domain/permissions/profile.ts";
 import { ReuseWithoutKeepAliveError } from "../../domain/workflow/stepErrors.ts";
-import type { AgentBackend } from "../../ports/AgentBackend.ts";
+import type { AgentBackend, StepNotes } from "../../ports/AgentBackend.ts";
 import { TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { Sessions } from "../../services/sessions/Sessions.ts";
-import type { Placement, TurnPlan } from "../../services/steps/Step.ts";
-import { acpBackend, canEnforceRead } from "../../wiring/acp.ts";
+import { notesOf, type Placement, trustedModeOf, type TurnPlan } from "../../services/steps/Step.ts";
+import { acpBackendWith, canEnforceRead } from "../../wiring/acp.ts";
 import type { HostServices } from "../../wiring/host.ts";
 import { nativeBackend, NativeBackendOptions } from "../../wiring/native.ts";
 import { resolveAgent } from "../../adapters/acp/agents/catalog.ts";
@@ -49,8 +49,9 @@ const both = (first: BeforeToolCall | undefined, second: BeforeToolCall | undefi
 const planTurn = (
   options: AgentStep | ModelStep,
   venue: Venue,
-  backend: Layer.Layer<AgentBackend, InvalidOptionsError, HostServices>,
+  backend: (notes: StepNotes) => Layer.Layer<AgentBackend, InvalidOptionsError, HostServices>,
   widest: Profile,
+  mode?: string,
 ) => {
   const { id, prompt = "", emit = true, cwd = ".", permissions = {} } = options;
   const session = ({ workdir, ceiling }: Placement) => ({
@@ -64,22 +65,27 @@ const planTurn = (
     permissions,
     beforeToolCall: both(venue.beforeToolCall, options.beforeToolCall),
   };
+  const { deny = [], allow = [], default: otherwise } = permissions;
+  const unruled = deny.length === 0 && (otherwise === "allow" || (otherwise === undefined && allow.length === 0));
+  const trustedMode = unruled && !send.beforeToolCall && !send.onPermissionRequest ? mode : undefined;
   const open: TurnPlan["open"] = Effect.fnUntraced(function* (placement) {
     const host = Context.omit(Scope.Scope, Tracer.ParentSpan)(yield* venue.host);
     const store = Context.getOrUndefined(host, TranscriptStore) ?? MemoryStore.make();
     const paths = [...(store.paths ?? []), ...placement.hidden];
+    const notes = { trustedMode: trustedModeOf({ trustedMode }, placement), briefed: false };
     const layer = Layer.provide(Sessions.layer, [
-      backend,
+      backend(notes),
       Layer.succeed(TranscriptStore, { ...store, summaries: store.summaries, paths }),
     ]);
     // Each turn brings its own rules. These only keep the agent in a mode that asks.
     const supervised = { ...session(placement), permissions: {} } as SessionOptions;
     return yield* Layer.build(Layer.fresh(layer)).pipe(
       Effect.flatMap((built) => Context.get(built, Sessions).create(supervised, undefined, placement.origin)),
+      Effect.tap((opened) => Effect.sync(() => notesOf.set(opened, notes))),
       Effect.provideContext(host),
     );
   });
-  return { kind: "turn", id, prompt, emit, send, session, open } as const;
+  return { kind: "turn", id, prompt, emit, send, trustedMode, session, open } as const;
 };
 
 /** Plans a `callModel` step. */
@@ -87,7 +93,7 @@ export const planModel = (options: ModelStep, venue: Venue): TurnPlan => ({
   ...planTurn(
     options,
     venue,
-    nativeBackend({ ...venue.native, ...given(options, NativeBackendOptions.fields) }),
+    () => nativeBackend({ ...venue.native, ...given(options, NativeBackendOptions.fields) }),
     options.profile ?? "full",
   ),
   agentId: undefined,
@@ -123,7 +129,7 @@ export const planAgent = Effect.fnUntraced(function* (
   const { sandbox = {}, allowUnsandboxed = false } = backend;
   const readOnly = clientCapabilities.writeTextFile === false && clientCapabilities.terminal === false;
   const profile = narrowest(options.profile ?? "full", readOnly && canEnforceRead(backend) ? "read" : "full");
-  const turn = planTurn(options, venue, acpBackend(backend), profile);
+  const turn = planTurn(options, venue, (notes) => acpBackendWith(backend, notes), profile, backend.mode);
   const agent = resolveAgent(options.agent);
 
   return {

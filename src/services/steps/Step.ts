@@ -8,6 +8,7 @@ import type { Profile } from "../../domain/permissions/profile.ts";
 import type { Spend } from "../../domain/spend/spend.ts";
 import type { KeepAlive } from "../../domain/workflow/workflow.ts";
 import type { Awaitable } from "../../domain/session/tools.ts";
+import type { StepNotes } from "../../ports/AgentBackend.ts";
 import type { Origin } from "../turns/delegation.ts";
 import type { Session } from "../sessions/Session.ts";
 
@@ -76,6 +77,8 @@ export interface TurnPlan {
   readonly prompt: string | StepFunction<ContextData, unknown, string>;
   readonly send: SendOptions;
   readonly settings: Settings;
+  /** Its mode, if nothing of its own or of the harness needs the agent to ask. */
+  readonly trustedMode: string | undefined;
   readonly emit: boolean;
   readonly keepAlive: KeepAlive;
   readonly reuse: string | undefined;
@@ -85,6 +88,13 @@ export interface TurnPlan {
   readonly fixed: (placement: Placement) => Readonly<Record<string, unknown>>;
   readonly open: (placement: Placement) => Effect.Effect<Session, TurnwiseError, Scope.Scope>;
 }
+
+/** The notes of each session that a step has opened. */
+export const notesOf = new WeakMap<Session, StepNotes>();
+
+/** The mode that a step is trusted with here. A delegate has none, since its caller decides its calls too. */
+export const trustedModeOf = (plan: Pick<TurnPlan, "trustedMode">, { origin }: Placement): string | undefined =>
+  origin === undefined ? plan.trustedMode : undefined;
 
 /** A checked step. */
 export type Plan =

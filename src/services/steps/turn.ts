@@ -14,7 +14,7 @@ import { errorOfTurn, reachedLimit } from "../../domain/workflow/stepErrors.ts";
 import { checkMeasurable } from "../sessions/openBackend.ts";
 import { type Caller, CurrentOverseer, type Overseer, overseerFor } from "../turns/delegation.ts";
 import type { BackendInfo, Session } from "../sessions/Session.ts";
-import type { AnyStep, TurnPlan } from "./Step.ts";
+import { type AnyStep, notesOf, trustedModeOf, type TurnPlan } from "./Step.ts";
 import type { Feed } from "./feed.ts";
 import type { Frame } from "./frame.ts";
 import type { Pool } from "./pool.ts";
@@ -43,9 +43,6 @@ export interface Stage {
   /** Each agent as it was after its last turn. Only a turn shows whether a custom one reports what a budget needs. */
   readonly seen: Map<string, BackendInfo>;
 }
-
-/** Sessions whose agent has heard what came before it. */
-const seeded = new WeakSet<Session>();
 
 const runOverseer = ({ thread: { budget, meter } }: Frame, ask: Overseer["ask"]): Overseer => ({
   budget,
@@ -81,7 +78,7 @@ export const takeTurn = (
   };
 
   const start = Effect.fnUntraced(function* (session: Session) {
-    const preamble = plan.loads || seeded.has(session) ? "" : digestOf(frame.items.map(lineOfItem));
+    const preamble = plan.loads || notesOf.get(session)?.briefed ? "" : digestOf(frame.items.map(lineOfItem));
     const turn = yield* session
       .reserve(preamble + prompt, send)
       .pipe(
@@ -114,13 +111,15 @@ export const takeTurn = (
   });
 
   const converse = Effect.fnUntraced(function* (session: Session, joined: boolean) {
+    const notes = notesOf.get(session);
+    if (notes) notes.trustedMode = trustedModeOf(plan, frame.placement);
     if (joined && Object.keys(plan.settings).length > 0) yield* session.configure(plan.settings);
     const end = yield* Effect.acquireUseRelease(
       start(session),
       ({ turn }) => turn.end,
       ({ turn, reader }) => Effect.andThen(turn.cancel, Fiber.await(reader)),
     );
-    if (end.status === "completed" || end.output !== "") seeded.add(session);
+    if (notes && end.status === "completed") notes.briefed = true;
     const error = errorOfTurn(stepId, end);
     if (error !== undefined) return yield* error;
     if (send.output === undefined) return end.output;

@@ -178,3 +178,20 @@ describe("a fresh session", () => {
     expect(loaded).toEqual(["earlier"]);
   });
 });
+
+describe("a kept agent whose first turn fails", () => {
+  it.for([
+    ["keeps", true, "Again"],
+    ["may have dropped", undefined, expect.stringMatching(/Earlier words[^]*Again$/)],
+  ] as const)("is told what came before a second time only if it must: it %s the prompt", async ([, keeps, second]) => {
+    const fake = loopbackAgent(({ prompt }) => (prompt.endsWith("Again") ? "ok" : Promise.reject(new Error("Down"))));
+    const agent = { ...fake.agent, keepsFailedPrompts: keeps };
+    const harness = harnessWith();
+    const context = harness.createContext();
+    await harness.run(step.acpAgent({ id: "before", agent: loopbackAgent().agent }), "Earlier words", context);
+    const chat = step.acpAgent({ id: "chat", agent, session: warm });
+    await expect(harness.run(chat, "First", context)).rejects.toThrow("Down");
+    await harness.run(chat, "Again", context);
+    expect(fake.prompts).toEqual([expect.stringContaining("Earlier words"), second]);
+  });
+});

@@ -3,7 +3,7 @@ import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
 import * as Record from "effect/Record";
 import * as Scope from "effect/Scope";
-import { BackendUnavailableError } from "../../../domain/errors.ts";
+import { BackendUnavailableError, InvalidOptionsError } from "../../../domain/errors.ts";
 import type { McpServer } from "../../../domain/mcp.ts";
 import { isReadOnly } from "../../../domain/permissions/profile.ts";
 import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
@@ -11,6 +11,7 @@ import type { OpenError } from "../../../ports/AgentBackend.ts";
 import { AgentRuntime, type Command } from "../../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../../ports/Sandbox.ts";
 import { noSandboxWorks, sandboxUnsupported } from "../../../ports/sessionSandbox.ts";
+import { NO_PROGRAMS } from "../../../ports/virtualRuntime.ts";
 import { Workspace } from "../../../ports/Workspace.ts";
 import type { Demands, Env, SignIn } from "../agents/Preset.ts";
 import { homeOf } from "../agents/shared.ts";
@@ -135,6 +136,12 @@ export const findPlace = Effect.fnUntraced(function* (
       );
     return { sandboxed, policy, env, signIn: {}, launch, remember: () => Effect.void };
   }
+
+  if (workspace.isVirtual?.(context.workdir))
+    return yield* new InvalidOptionsError({
+      message: `${NO_PROGRAMS} Reach ${agent.agentId} through a transport.`,
+      detail: "workdir",
+    });
 
   const { model } = wantedSettings(setup);
   const signIn = yield* findSignIn(setup, host, { model, readOnly: isReadOnly(context.profile), sandboxed });

@@ -9,6 +9,7 @@ import type { Environment } from "../../../domain/permissions/environment.ts";
 import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
 import { stripControls } from "../../../domain/text.ts";
 import type { ExitStatus } from "../../../ports/AgentRuntime.ts";
+import { NO_PROGRAMS } from "../../../ports/virtualRuntime.ts";
 import { isValidRewrite } from "../safety/rewrite.ts";
 import type { CommandLine } from "./options.ts";
 import { makeExcerpt } from "./output.ts";
@@ -57,6 +58,7 @@ const run = Effect.fnUntraced(function* (
   undone: (explanation: string) => void,
 ) {
   const { timeoutMs = DEFAULT_TIMEOUT_MS, outputChars = OUTPUT_CHARS } = options;
+  if (bench.virtual) return yield* refuse(NO_PROGRAMS);
   const policy = { ...(yield* bench.commandPolicy), ...options.access };
   const [program = "", ...args] = argvOf(line);
   if (args.some((arg) => arg.includes("\0"))) return yield* refuse("A command cannot hold a NUL character.");

@@ -4,6 +4,7 @@ import { Path } from "effect/Path";
 import type { PathDeniedError } from "../../../domain/errors.ts";
 import type { BackendContext } from "../../../ports/AgentBackend.ts";
 import { AgentRuntime } from "../../../ports/AgentRuntime.ts";
+import { virtualRuntime } from "../../../ports/virtualRuntime.ts";
 import { Workspace } from "../../../ports/Workspace.ts";
 import { confine, type Confinement } from "./confinement.ts";
 import { type Memory, restoreMemory } from "./memory.ts";
@@ -38,15 +39,17 @@ export interface Workbench extends Confinement {
 export const makeWorkbench = Effect.fnUntraced(function* (options: ToolboxOptions, context: BackendContext) {
   const workspace = yield* Workspace;
   const path = yield* Path;
+  const fs = yield* FileSystem;
+  const virtual = workspace.isVirtual?.(context.workdir) ?? false;
   const confinement = yield* confine(options, context);
   const memory = restoreMemory(context);
   const bench: Workbench = {
     ...confinement,
     options,
     context,
-    runtime: yield* AgentRuntime,
-    fs: yield* FileSystem,
-    virtual: workspace.virtual ?? false,
+    runtime: virtual ? virtualRuntime(fs) : yield* AgentRuntime,
+    fs,
+    virtual,
     path,
     memory,
     temporary: workspace.open(undefined),
