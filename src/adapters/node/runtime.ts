@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { createRequire } from "node:module";
 import type { Readable, Writable } from "node:stream";
+import { globAll, globAllSync } from "./glob/all.ts";
 
 /** The options of `child_process.spawn` that turnwise sets. Pass them all on: supervision relies on them. */
 export interface HostSpawnOptions {
@@ -40,14 +41,6 @@ export interface HostRuntime {
   readonly globSync: (pattern: string, options: HostGlobOptions) => ReadonlyArray<string>;
 }
 
-const globOptions = ({ cwd, ignore = [] }: HostGlobOptions) => ({
-  cwd,
-  ignore,
-  dot: true,
-  followSymbolicLinks: false,
-  expandDirectories: false,
-});
-
 /** The default runtime, for Node and Bun. */
 export const nodeRuntime: HostRuntime = {
   spawn: (command, args, options) => {
@@ -58,10 +51,7 @@ export const nodeRuntime: HostRuntime = {
   },
   glob: async (pattern, options) =>
     options.gitignore
-      ? (await import("./glob.ts")).globUnignored(pattern, options)
-      : (await import("tinyglobby")).glob(pattern, { ...globOptions(options), signal: options.signal }),
-  globSync: (pattern, options) => {
-    const { globSync }: typeof import("tinyglobby") = createRequire(import.meta.url)("tinyglobby");
-    return globSync(pattern, globOptions(options));
-  },
+      ? (await import("./glob/unignored.ts")).globUnignored(pattern, options)
+      : globAll(pattern, options),
+  globSync: globAllSync,
 };

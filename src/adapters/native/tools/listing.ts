@@ -38,7 +38,8 @@ const globVisible = Effect.fnUntraced(function* (bench: Workbench, cwd: string, 
   const hidden = [...bench.policy.hidden, ...PRIVATE_DIRECTORIES]
     .filter((entry) => entry.startsWith(cwd + bench.path.sep))
     .map((entry) => relative(bench, cwd, entry));
-  const ignore = [...hidden.map(GlobPattern.escape), ...(gitignore ? [] : ["**/.git"])];
+  const literally = (entry: string) => GlobPattern.escape(entry).replace(/[()!]/g, "\\$&");
+  const ignore = [...hidden.map(literally), ...(gitignore ? [] : ["**/.git"])];
   const options = { cwd, ignore, gitignore, links: true };
   // The runtime may be the embedder's own, so what must stay unseen does not rest on its reading of a pattern.
   const visible = (file: string) =>
