@@ -22,6 +22,8 @@ export const openingChoice = (option: string, saved: Choice | undefined): Effect
     return Effect.fail(
       new ModelMismatchError({
         message: `The session uses "${current.name}", not "${given.name}". Resume it with that model, then call configure({ model }) to change it.`,
+        stored: current.name,
+        given: given.name,
       }),
     );
   }

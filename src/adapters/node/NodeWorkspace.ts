@@ -60,7 +60,7 @@ const resolve = Effect.fnUntraced(function* (policy: AccessPolicy, given: string
   const { path } = yield* Effect.try({
     try: () => follow(policy.workdir, given),
     catch: (cause) =>
-      new PathDeniedError({ message: `The path cannot be used: ${messageOf(cause)}.`, detail: "invalid" }),
+      new PathDeniedError({ message: `The path cannot be used: ${messageOf(cause)}.`, detail: "invalid", path: given }),
   });
   return yield* permit(policy, { given, path }, wanted);
 });

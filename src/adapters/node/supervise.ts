@@ -39,7 +39,7 @@ const spawnError = ({ command, cwd }: Command, cause: unknown) => {
     ERR_INVALID_ARG_VALUE: "its name is empty, or an argument or variable holds a NUL character",
   };
   const reason = reasons[code ?? ""] ?? messageOf(cause);
-  return new SpawnError({ message: `Could not start ${command}: ${reason}.`, detail: code });
+  return new SpawnError({ message: `Could not start ${command}: ${reason}.`, detail: code, command });
 };
 
 const taskkill = (pid: number) =>

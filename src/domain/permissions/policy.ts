@@ -54,5 +54,5 @@ export const permit = (
   const access = accessTo(policy, path);
   return access === "writable" || (wanted === "read" && (access === "readable" || access === "protected"))
     ? Effect.succeed({ path, inside: isWithinRoots(path, [policy.workdir]) })
-    : new PathDeniedError({ message: `${given} ${refusal(policy, access)}.`, detail: access });
+    : new PathDeniedError({ message: `${given} ${refusal(policy, access)}.`, detail: access, path: given });
 };

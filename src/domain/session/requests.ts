@@ -45,5 +45,5 @@ export const misfit = (request: PendingRequest, reply: Reply): InvalidAnswerErro
   const problem = problemWith(request, reply);
   return problem === undefined
     ? undefined
-    : new InvalidAnswerError({ message: `${problem} The request is still open.` });
+    : new InvalidAnswerError({ message: `${problem} The request is still open.`, requestId: request.requestId });
 };

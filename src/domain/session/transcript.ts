@@ -69,29 +69,38 @@ export interface Transcript {
 
 /** The error for an id that is taken. */
 export const sessionExists = (sessionId: string): SessionExistsError =>
-  new SessionExistsError({ message: `Session "${sessionId}" already exists. Resume it, or choose another id.` });
+  new SessionExistsError({
+    message: `Session "${sessionId}" already exists. Resume it, or choose another id.`,
+    sessionId,
+  });
 
 /** The error for an id that the store does not have. */
 export const sessionNotFound = (sessionId: string): SessionNotFoundError =>
-  new SessionNotFoundError({ message: `The store has no session "${sessionId}". Check the id and the store.` });
+  new SessionNotFoundError({
+    message: `The store has no session "${sessionId}". Check the id and the store.`,
+    sessionId,
+  });
 
 /** The error for a session that someone else has leased. */
 export const sessionLeased = (sessionId: string, holder = "elsewhere"): SessionBusyError =>
   new SessionBusyError({
     message: `Session "${sessionId}" is open ${holder}. Close it there first.`,
     detail: "leased",
+    sessionId,
   });
 
 /** The error for an append without the lease. */
 export const leaseLost = (sessionId: string): LeaseLostError =>
   new LeaseLostError({
     message: `This process no longer holds session "${sessionId}", so nothing was stored. Close it and resume it.`,
+    sessionId,
   });
 
 /** The error for a transcript that cannot be read. */
 export const corrupt = (sessionId: string, problem: string): TranscriptCorruptError =>
   new TranscriptCorruptError({
     message: `The transcript of session "${sessionId}" is damaged: ${problem}. It was left as it is; repair it or delete it.`,
+    sessionId,
   });
 
 /** Checks a stored header: its version first, since a newer format may differ in every other way. */
@@ -103,6 +112,8 @@ export const decodeHeader = (
     return Effect.fail(
       new SchemaUnsupportedError({
         message: `Session "${sessionId}" has transcript version ${Number(stored.version)}, and this release reads version ${TRANSCRIPT_VERSION}. Upgrade turnwise.`,
+        sessionId,
+        version: Number(stored.version),
       }),
     );
   }

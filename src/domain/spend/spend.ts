@@ -63,9 +63,12 @@ export const overspent = (budget: Budget, spend: Spend): BudgetExceededError | u
   const left = remaining(budget, spend);
   const limit = left.maxCostUsd === 0 ? "maxCostUsd" : left.maxTokens === 0 ? "maxTokens" : undefined;
   if (limit === undefined) return undefined;
-  const spent = limit === "maxCostUsd" ? `$${spend.costUsd.toFixed(4)}` : `${totalTokens(spend.usage)} tokens`;
+  const spent = limit === "maxCostUsd" ? spend.costUsd : totalTokens(spend.usage);
+  const amount = limit === "maxCostUsd" ? `$${spent.toFixed(4)}` : `${spent} tokens`;
   return new BudgetExceededError({
-    message: `${spent} spent, and budget.${limit} is ${budget[limit]}. Going on takes a higher budget.`,
+    message: `${amount} spent, and budget.${limit} is ${budget[limit]}. Going on takes a higher budget.`,
     detail: limit,
+    limit: budget[limit],
+    spent,
   });
 };

@@ -192,6 +192,8 @@ const make = Effect.gen(function* () {
           if (log.state.backend !== backend.kind) {
             return yield* new BackendMismatchError({
               message: `Session "${sessionId}" runs on ${log.state.backend}, not ${backend.kind}. Resume it there, then use handOff to move it.`,
+              stored: log.state.backend,
+              given: backend.kind,
             });
           }
           const inherited = setup.inheritHidden ? concealmentIn(log.entries) : undefined;

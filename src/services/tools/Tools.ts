@@ -41,11 +41,12 @@ export const make = (schemas: JsonSchemas["Service"]): Tools["Service"] => ({
   run: (tool, input, context) =>
     call((signal) => tool.run(input, { ...context, signal })).pipe(
       Effect.mapError(
-        (cause) => new ToolFailedError({ message: `${tool.name} failed: ${describeFailure(cause)}`, cause }),
+        (cause) =>
+          new ToolFailedError({ message: `${tool.name} failed: ${describeFailure(cause)}`, tool: tool.name, cause }),
       ),
       Effect.filterOrFail(
         isToolOutput,
-        () => new ToolFailedError({ message: `${tool.name} did not return { content: string }.` }),
+        () => new ToolFailedError({ message: `${tool.name} did not return { content: string }.`, tool: tool.name }),
       ),
     ),
 });

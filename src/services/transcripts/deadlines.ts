@@ -21,6 +21,7 @@ const silent = (ms: number) =>
 const diverged = (sessionId: string) =>
   new LeaseLostError({
     message: `The store kept a write to session "${sessionId}" that had been given up on. Close the session and resume it.`,
+    sessionId,
   });
 
 /** Starts an operation on a fiber of its own, since one that is stuck may not be interruptible either. */

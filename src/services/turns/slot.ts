@@ -82,7 +82,7 @@ export const makeSlot = Effect.fnUntraced(function* (session: SessionParts, curr
   const refusal = (): SessionClosedError | SessionBusyError | undefined => {
     if (Deferred.isDoneUnsafe(closing)) return closed();
     const message = `Session "${sessionId}" is busy. Wait for its turn_end, or cancel the turn.`;
-    return occupant && new SessionBusyError({ message });
+    return occupant && new SessionBusyError({ message, sessionId });
   };
 
   const occupy = (text: string, send: SendOptions, sender: Context.Context<never>): Turn => {

@@ -134,6 +134,7 @@ const reserve = (tools: ReadonlyArray<Tool>, embedded: ReadonlySet<string>) => {
     : Effect.fail(
         new ToolNameReservedError({
           message: `The native backend has a tool named ${taken}. Give yours another name.`,
+          tool: taken,
         }),
       );
 };
