@@ -1,3 +1,4 @@
+import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
 // Vitest's reporter needs this to print a failure, and Node 20 lacks it.
@@ -10,14 +11,18 @@ Map.groupBy ??= (items, keyOf) => {
   return groups;
 };
 
+// An example's own test imports the package by name, which would otherwise mean the last build.
+const alias = [{ find: /^turnwise\/(\w+)$/, replacement: fileURLToPath(new URL("src/$1.ts", import.meta.url)) }];
+
 export default defineConfig({
   test: {
     maxWorkers: "100%",
     projects: [
       {
+        resolve: { alias },
         test: {
           name: "unit",
-          include: ["test/**/*.test.ts"],
+          include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
           exclude: ["test/agents/**", "test/package/**", "**/*.slow.test.ts"],
           testTimeout: 30_000,
         },
