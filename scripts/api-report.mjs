@@ -5,6 +5,14 @@ import { API, ModuleKind, SymbolFlags } from "typescript/sync";
 
 const withoutComments = (text) => text.replaceAll(/^\s*\/\*\*[^]*?\*\/\n/gm, "").replace(/^(export )?(declare )?/, "");
 
+/** An export is in the first tier that it fits. */
+const TIERS = [
+  { title: "Start here", fits: ({ comment }) => comment.includes("@example") },
+  { title: "Errors", fits: ({ name }) => name.endsWith("Error") },
+  { title: "To implement a port", fits: ({ path }) => path.includes(`${sep}ports${sep}`) },
+  { title: "The rest", fits: () => true },
+];
+
 /** Markdown with each entry's exports, then every declaration that they reach, once. */
 export function apiReport(root, entries) {
   const types = join(root, "dist/types") + sep;
@@ -17,8 +25,19 @@ export function apiReport(root, entries) {
   const { checker } = program.getProject();
   const declarations = new Map();
 
+  const resolved = (alias) => (alias.flags & SymbolFlags.Alias ? checker.getAliasedSymbol(alias) : alias);
+  const statementOf = (node) => (node.kind === SyntaxKind.VariableDeclaration ? node.parent.parent : node);
+
+  function tierOf(alias) {
+    const [handle] = resolved(alias).declarations;
+    const statement = statementOf(handle.resolve());
+    const comment = statement.getSourceFile().text.slice(statement.pos, statement.getStart());
+    const facts = { name: alias.name, path: handle.path, comment };
+    return TIERS.findIndex(({ fits }) => fits(facts));
+  }
+
   function reach(alias) {
-    const symbol = alias.flags & SymbolFlags.Alias ? checker.getAliasedSymbol(alias) : alias;
+    const symbol = resolved(alias);
     for (const node of symbol.declarations
       .filter(({ path }) => path.startsWith(types))
       .map((handle) => handle.resolve())) {
@@ -26,7 +45,7 @@ export function apiReport(root, entries) {
         checker.getExportsOfModule(symbol).forEach(reach);
         continue;
       }
-      const statement = node.kind === SyntaxKind.VariableDeclaration ? node.parent.parent : node;
+      const statement = statementOf(node);
       if (statement.parent.kind !== SyntaxKind.SourceFile) continue;
       const key = `${symbol.name} ${statement.getSourceFile().fileName} ${String(statement.pos).padStart(8)}`;
       if (declarations.has(key)) continue;
@@ -44,8 +63,11 @@ export function apiReport(root, entries) {
   const sections = files.map(([name, file]) => {
     const exported = checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(file)));
     exported.forEach(reach);
-    const names = exported.map((symbol) => `- \`${symbol.name}\``).sort();
-    return `## ${name}\n\n${names.join("\n")}\n`;
+    const tiers = TIERS.flatMap(({ title }, index) => {
+      const names = exported.filter((symbol) => tierOf(symbol) === index).map((symbol) => `- \`${symbol.name}\``);
+      return names.length === 0 ? [] : `### ${title}\n\n${names.sort().join("\n")}\n`;
+    });
+    return [`## ${name}\n`, ...tiers].join("\n");
   });
   api.close();
 

@@ -1,8 +1,9 @@
-// Type-checks every TypeScript sample in the manual, the examples and the type tests against the built package.
+// Type-checks every TypeScript sample in the manual and the comments, the examples and the type tests against the built package.
 import { spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { docExamples } from "./doc-examples.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 // Inside the package, so that "turnwise" resolves through its own exports.
@@ -24,6 +25,9 @@ for (const page of pages) {
   }
 }
 
+for (const { file, line, code } of docExamples())
+  writeFileSync(join(directory, `${basename(file)}.${count++}.ts`), `${"\n".repeat(line - 1)}${code}\nexport {};\n`);
+
 const compilerOptions = { noUnusedLocals: false, noUnusedParameters: false };
 writeFileSync(
   join(directory, "tsconfig.json"),
@@ -33,5 +37,5 @@ const { status } = spawnSync(process.execPath, [join(root, "node_modules/typescr
   stdio: "inherit",
 });
 rmSync(directory, { recursive: true });
-if (status === 0) console.log(`${count} samples in ${pages.length} pages type-check.`);
+if (status === 0) console.log(`${count} samples type-check.`);
 process.exitCode = status ?? 1;

@@ -14,7 +14,7 @@ export {
 } from "./domain/session/events.ts";
 export { McpServer } from "./domain/mcp.ts";
 export { Effort, ModelError } from "./domain/model/model.ts";
-export { ModelMessage } from "./domain/model/modelMessage.ts";
+export { type AssistantMessage, ModelMessage } from "./domain/model/modelMessage.ts";
 export { EventsOptions, SendOptions, SessionOptions, Settings } from "./domain/session/options.ts";
 export { type Gate, PermissionPolicy, PermissionRule, type Verdict } from "./domain/permissions/permissions.ts";
 export { Profile } from "./domain/permissions/profile.ts";
@@ -35,7 +35,7 @@ export {
   type SavedState,
 } from "./ports/AgentBackend.ts";
 export { AgentRuntime, type Command, type Descendant, type ExitStatus, type Process } from "./ports/AgentRuntime.ts";
-export { Credentials } from "./ports/Credentials.ts";
+export { Credentials, type CredentialsError } from "./ports/Credentials.ts";
 export * from "./ports/Model.ts";
 export { JsonSchemas } from "./ports/JsonSchemas.ts";
 export { type Mount, type Observer, Sandbox } from "./ports/Sandbox.ts";

@@ -18,6 +18,10 @@ export interface ErrorFields {
 export abstract class TurnwiseError extends Data.Error<ErrorFields> {
   abstract readonly _tag: string;
   abstract readonly code: string;
+  /** @deprecated Only a `CapabilityUnsupportedError` has it. Narrow to that first. */
+  declare readonly capability?: string | undefined;
+  /** @deprecated Only a `RateLimitedError` has it. Narrow to that first. */
+  declare readonly retryAfterMs?: number | undefined;
 }
 
 /** The base of every error whose code starts with `AGENT_SESSION_`. */
@@ -84,9 +88,11 @@ export class BackendUnavailableError extends errorClass("AGENT_SESSION_BACKEND_U
 /** Credentials are missing or were refused. */
 export class AuthRequiredError extends errorClass("AGENT_SESSION_AUTH_REQUIRED") {}
 /** The backend cannot do what was asked; `capability` says what. */
-export class CapabilityUnsupportedError extends errorClass("AGENT_SESSION_CAPABILITY_UNSUPPORTED") {}
-/** The provider's rate limit or quota was reached. */
-export class RateLimitedError extends errorClass("AGENT_SESSION_RATE_LIMITED") {}
+export class CapabilityUnsupportedError extends errorClass("AGENT_SESSION_CAPABILITY_UNSUPPORTED")<{
+  capability: string;
+}> {}
+/** The provider's rate limit or quota was reached. `retryAfterMs` is how long it asked us to wait. */
+export class RateLimitedError extends errorClass("AGENT_SESSION_RATE_LIMITED")<{ retryAfterMs: number }> {}
 /** The session has spent its budget. `detail` names the limit, and so the unit of `limit` and `spent`. */
 export class BudgetExceededError extends errorClass("AGENT_SESSION_BUDGET_EXCEEDED")<{
   limit: number;

@@ -53,7 +53,26 @@ export const acpBackendWith = (
     }),
   );
 
-/** Runs sessions on an external agent, over the Agent Client Protocol. Nothing starts until a session opens. */
+/**
+ * Runs sessions on an external agent, over the Agent Client Protocol. Nothing starts until a session opens.
+ *
+ * @example
+ * ```ts
+ * import { acpBackend, createAgentSession, createMemoryTranscriptStore, defineAcpAgent } from "turnwise";
+ * import { loopbackTransport } from "turnwise/testing";
+ *
+ * // An agent in this process. For a real one, name it: `acpBackend({ agent: "claude" })`.
+ * const transport = loopbackTransport(() => ({
+ *   initialize: ({ protocolVersion }) => ({ protocolVersion }),
+ *   newSession: () => ({ sessionId: "1" }),
+ *   prompt: () => ({ stopReason: "end_turn" }),
+ * }));
+ * const backend = acpBackend({ agent: defineAcpAgent({ agentId: "quiet", transport }) });
+ * const transcriptStore = createMemoryTranscriptStore();
+ * await using session = await createAgentSession({ backend, transcriptStore, profile: "full", workdir: "." });
+ * console.log(session.backend.kind, (await session.run("Hello")).status); // => acp:quiet completed
+ * ```
+ */
 export const acpBackend = (options: AcpBackendOptions): Layer.Layer<AgentBackend, InvalidOptionsError, AcpServices> =>
   acpBackendWith(options);
 

@@ -106,6 +106,19 @@ const make = Effect.fnUntraced(function* (input: NativeBackendOptions) {
 /**
  * The native backend: turnwise's own model loop and tools. It runs on the `Model` in its context if there is one, and
  * otherwise on the real providers.
+ *
+ * @example
+ * ```ts
+ * import { createAgentSession, createMemoryTranscriptStore, nativeBackend } from "turnwise";
+ *
+ * const backend = nativeBackend({
+ *   model: "local/any",
+ *   catalogOverrides: [{ provider: "local", baseUrl: "http://localhost:8080/v1" }],
+ * });
+ * const transcriptStore = createMemoryTranscriptStore();
+ * await using session = await createAgentSession({ backend, transcriptStore, profile: "none" });
+ * console.log(session.backend.model); // => local/any
+ * ```
  */
 export const nativeBackend = (
   options: NativeBackendOptions,

@@ -13,7 +13,20 @@ export {
   type ScriptedReply,
 } from "../adapters/memory/ScriptedModel.ts";
 
-/** The real native backend, tools and sandbox included, on a scripted model. `requests` is what the model was sent. */
+/**
+ * The real native backend, tools and sandbox included, on a scripted model. `requests` is what the model was sent.
+ *
+ * @example
+ * ```ts
+ * import { createAgentSession, createMemoryTranscriptStore } from "turnwise";
+ * import { scriptedModelBackend } from "turnwise/testing";
+ *
+ * const backend = scriptedModelBackend(["Hello."]);
+ * const transcriptStore = createMemoryTranscriptStore();
+ * await using session = await createAgentSession({ backend, transcriptStore, profile: "none" });
+ * console.log((await session.run("Hi")).answer, backend.requests.length); // => Hello. 1
+ * ```
+ */
 export const scriptedModelBackend = (
   steps: ReadonlyArray<ScriptedModelStep>,
   { contextWindow, price, model = "scripted/model", ...options }: Partial<LoopOptions> & ScriptedModelOptions = {},

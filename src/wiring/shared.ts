@@ -28,7 +28,7 @@ export {
   TurnwiseError,
 } from "../domain/errors.ts";
 export { defineTool, type ToolOptions } from "../domain/session/defineTool.ts";
-export type { EventOf } from "../domain/session/events.ts";
+export type { Decision, EventOf } from "../domain/session/events.ts";
 export type { TurnEnd, TurnError, TurnEvent, TurnResult } from "../domain/session/result.ts";
 export { ACP_STOP_CODES } from "../domain/session/turn.ts";
 export type { LastTurn } from "../domain/session/state.ts";
@@ -45,17 +45,23 @@ export type {
 export type { EnforcedBy, Enforcement } from "../domain/permissions/profile.ts";
 export type { Spend } from "../domain/spend/spend.ts";
 export type { Awaitable, EmbedderTool, ToolContext, ToolDefinition, ToolOutput } from "../domain/session/tools.ts";
-export type { Transcript } from "../domain/session/transcript.ts";
+export type { Parent, Tenancy, Transcript } from "../domain/session/transcript.ts";
 export type { BackendStatus, Capabilities } from "../ports/AgentBackend.ts";
 export type { AppendOptions, FoundSummaries, Lease } from "../ports/TranscriptStore.ts";
-export type { ListOptions, SummaryQuery } from "../domain/session/listing.ts";
+export type { ListOptions, ListPosition, SummaryQuery } from "../domain/session/listing.ts";
 export type { SessionSummary } from "../domain/session/summary.ts";
 export type { SessionPage } from "../services/transcripts/summaries.ts";
 export type { StoredSession } from "../services/transcripts/Transcripts.ts";
-export type { AnswerResult, PendingRequest, Reply } from "../domain/session/requests.ts";
+export type { AnswerResult, PendingRequest, QuestionReply, Reply } from "../domain/session/requests.ts";
 export type { BackendInfo } from "../services/sessions/Session.ts";
 export type { SteerResult } from "../services/turns/Turns.ts";
-export { type HostRuntime, nodeRuntime } from "./host.ts";
+export {
+  type HostGlobOptions,
+  type HostProcess,
+  type HostRuntime,
+  type HostSpawnOptions,
+  nodeRuntime,
+} from "./host.ts";
 export { MaxRoundsError, MaxTokensError, RefusalError, RepeatedCallsError } from "../domain/model/model.ts";
 export {
   type AcpAgent,

@@ -10,13 +10,16 @@ const node = async (...args: Array<string>) =>
   (await promisify(execFile)(process.execPath, args, { env: { PATH: process.env.PATH, HOME: tempDir() } })).stdout;
 
 const OUTPUTS = {
+  "effect-app/main.ts": /status: 'triaged',\s+severity: 'high'/,
   "layers.ts": /approval_resolved\ntool_result\ntext_delta/,
   "resume.ts": /The last turn was completed.\nI have 3 messages/,
   "steps.ts": /^Fixed. Tested.\n$/,
 };
 
 it("every example is run, here or by its own test", () => {
-  expect(readdirSync(examples).sort()).toEqual([...Object.keys(OUTPUTS), "demo", "web-chat"].sort());
+  expect(readdirSync(examples).sort()).toEqual(
+    [...Object.keys(OUTPUTS).map((path) => path.split("/")[0]), "demo", "web-chat"].sort(),
+  );
 });
 
 it.for(Object.entries(OUTPUTS))("%s runs", async ([name, output]) => {

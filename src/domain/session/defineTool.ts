@@ -70,7 +70,7 @@ const asOutput = (result: string | ToolOutput): ToolOutput =>
  *   input: Schema.Struct({ text: Schema.String }),
  *   run: ({ text }) => text.toUpperCase(),
  * });
- * console.log(shout.inputSchema.required); // [ 'text' ]
+ * console.log(shout.inputSchema.required); // => [ 'text' ]
  * ```
  */
 export const defineTool = <Input, R = never>(options: ToolOptions<Input, R>): EmbedderTool<Input, R> => {

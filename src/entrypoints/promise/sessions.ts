@@ -67,11 +67,44 @@ const open = async <R>(
   return toAgentSession(session, context, close);
 };
 
-/** Opens a new session. If that fails, the store is left as it was. */
+/**
+ * Opens a new session. If that fails, the store is left as it was.
+ *
+ * @example
+ * ```ts
+ * import { createAgentSession, createMemoryTranscriptStore } from "turnwise";
+ * import { scriptedBackend } from "turnwise/testing";
+ *
+ * const backend = scriptedBackend([[{ tool: { name: "Deploy" } }, { text: "Not deployed." }]]);
+ * const transcriptStore = createMemoryTranscriptStore();
+ * await using session = await createAgentSession({ backend, transcriptStore, profile: "ask", workdir: "." });
+ * for await (const event of session.send("Ship it")) {
+ *   if (event.type === "approval_requested") session.answer(event.requestId, { decision: "deny" });
+ *   if (event.type === "turn_end") console.log(event.answer); // => Not deployed.
+ * }
+ * ```
+ */
 export const createAgentSession = <R = never>(options: AgentSessionOptions<R>): Promise<AgentSession> =>
   open(options, (sessions, rest) => sessions.create(rest));
 
-/** Reopens a stored session. A turn that a crash cut short is ended as `interrupted`. */
+/**
+ * Reopens a stored session. A turn that a crash cut short is ended as `interrupted`.
+ *
+ * @example
+ * ```ts
+ * import { createAgentSession, createFileTranscriptStore, resumeAgentSession } from "turnwise";
+ * import { scriptedBackend } from "turnwise/testing";
+ *
+ * const transcriptStore = createFileTranscriptStore(".sessions");
+ * const options = { backend: scriptedBackend(["Hello."]), transcriptStore, profile: "none" } as const;
+ * const first = await createAgentSession(options);
+ * await first.run("Hi");
+ * await first.close();
+ *
+ * await using again = await resumeAgentSession(first.id, options);
+ * console.log(again.lastTurn?.status); // => completed
+ * ```
+ */
 export const resumeAgentSession = <R = never>(
   sessionId: string,
   options: AgentSessionOptions<R>,

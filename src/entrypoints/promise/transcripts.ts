@@ -23,7 +23,22 @@ const inStore = <A>(
     Effect.provide(Transcripts.use(use), Layer.provide(Transcripts.layer, storeLayer(transcriptStore))),
   ).pipe(logged, Effect.runPromise);
 
-/** Lists stored sessions, the last updated first. With no `limit` it has them all. */
+/**
+ * Lists stored sessions, the last updated first. With no `limit` it has them all.
+ *
+ * @example
+ * ```ts
+ * import { createAgentSession, createMemoryTranscriptStore, listAgentSessions } from "turnwise";
+ * import { scriptedBackend } from "turnwise/testing";
+ *
+ * const transcriptStore = createMemoryTranscriptStore();
+ * await using session = await createAgentSession({ backend: scriptedBackend([]), transcriptStore, profile: "none" });
+ * await session.rename("Flaky login test");
+ *
+ * const { sessions } = await listAgentSessions({ transcriptStore, search: "login", limit: 20 });
+ * console.log(sessions[0]?.title); // => Flaky login test
+ * ```
+ */
 export const listAgentSessions = (options: StoredSessionOptions & ListOptions): Promise<SessionPage> => {
   const { transcriptStore, ...which } = { ...options };
   return inStore({ transcriptStore }, (transcripts) => transcripts.page(which));

@@ -45,7 +45,20 @@ const decodeWiring = decodeOptions(
   "harness options",
 );
 
-/** Runs steps, with Promises. It holds no process beyond what `session.keepAlive` asks for. */
+/**
+ * Runs steps, with Promises. It holds no process beyond what `session.keepAlive` asks for.
+ *
+ * @example
+ * ```ts
+ * import { AgentHarness, callModel } from "turnwise/steps";
+ * import { ScriptedModel } from "turnwise/testing";
+ * import { z } from "zod";
+ *
+ * const triage = callModel({ id: "triage", model: "scripted/model", profile: "none", output: z.object({ file: z.string() }) });
+ * await using harness = new AgentHarness({ services: ScriptedModel.layer(['{ "file": "auth.ts" }']) });
+ * console.log((await harness.run(triage, "Login fails.")).file); // => auth.ts
+ * ```
+ */
 export class AgentHarness<Params = unknown> implements AsyncDisposable {
   readonly name: string | undefined;
   readonly params: Params;

@@ -12,14 +12,24 @@ import { makeFollowers } from "../followers.ts";
  *
  * @example
  * ```ts
- * import { Effect, Stream } from "effect";
- * import { Approvals } from "turnwise/effect";
+ * import { Console, Effect, Layer, Stream } from "effect";
+ * import { Approvals, Sessions } from "turnwise/effect";
+ * import { MemorySessions, ScriptedBackend } from "turnwise/testing";
  *
- * const denyCommands = Effect.gen(function* () {
- *   const approvals = yield* Approvals;
- *   const commands = Stream.filter(approvals.requests, (request) => "command" in request);
- *   yield* Stream.runForEach(commands, ({ requestId }) => approvals.answer(requestId, { decision: "deny" }));
+ * const denyAll = Approvals.use(({ requests, answer }) =>
+ *   Stream.runForEach(requests, ({ requestId }) => answer(requestId, { decision: "deny" })),
+ * );
+ *
+ * const program = Effect.gen(function* () {
+ *   yield* Effect.forkScoped(denyAll);
+ *   const session = yield* (yield* Sessions).create({ profile: "ask", workdir: "/project" });
+ *   yield* Stream.runForEach(session.send("Ship it"), (event) =>
+ *     event.type === "approval_resolved" ? Console.log(event.decision) : Effect.void,
+ *   ); // => deny
  * });
+ *
+ * const layer = Layer.provide(MemorySessions.layer, ScriptedBackend.layer([[{ tool: { name: "Deploy" } }]]));
+ * await Effect.runPromise(program.pipe(Effect.scoped, Effect.provide(layer)));
  * ```
  */
 export class Approvals extends Context.Service<

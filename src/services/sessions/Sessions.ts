@@ -45,7 +45,25 @@ export type CreateError = AccessError | SessionExistsError;
 /** Why a session may not be resumed. */
 export type ResumeError = AccessError | BackendMismatchError;
 
-/** Opens sessions on the provided backend and store. An opening that fails changes nothing in the store. */
+/**
+ * Opens sessions on the provided backend and store. An opening that fails changes nothing in the store.
+ *
+ * @example
+ * ```ts
+ * import { Console, Effect, Layer, Schema } from "effect";
+ * import { Sessions } from "turnwise/effect";
+ * import { MemorySessions, ScriptedBackend } from "turnwise/testing";
+ *
+ * const program = Effect.gen(function* () {
+ *   const session = yield* (yield* Sessions).create({ profile: "read", workdir: "/project" });
+ *   const { value } = yield* session.run("Where is the bug?", { output: Schema.Struct({ file: Schema.String }) });
+ *   yield* Console.log(value.file); // => auth.ts
+ * });
+ *
+ * const layer = Layer.provide(MemorySessions.layer, ScriptedBackend.layer(['{ "file": "auth.ts" }']));
+ * await Effect.runPromise(program.pipe(Effect.scoped, Effect.provide(layer)));
+ * ```
+ */
 export class Sessions extends Context.Service<
   Sessions,
   {

@@ -21,12 +21,19 @@ export interface RunningTurn {
  *
  * @example
  * ```ts
- * import { Effect } from "effect";
- * import { Turns } from "turnwise/effect";
+ * import { Console, Effect, Layer } from "effect";
+ * import { RateLimitedError, Sessions, Turns } from "turnwise/effect";
+ * import { MemorySessions, ScriptedBackend } from "turnwise/testing";
  *
- * const cancelAll = Effect.gen(function* () {
- *   for (const turn of yield* (yield* Turns).running) yield* turn.cancel;
+ * const Closed = Layer.mock(Turns, { admit: () => new RateLimitedError({ message: "Back on Monday." }) });
+ *
+ * const program = Effect.gen(function* () {
+ *   const session = yield* (yield* Sessions).create({ profile: "none" });
+ *   yield* Console.log((yield* Effect.flip(session.run("Hello"))).message); // => Back on Monday.
  * });
+ *
+ * const layer = Layer.provide(MemorySessions.layer, [Closed, ScriptedBackend.layer([])]);
+ * await Effect.runPromise(program.pipe(Effect.scoped, Effect.provide(layer)));
  * ```
  */
 export class Turns extends Context.Service<
