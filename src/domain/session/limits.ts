@@ -1,3 +1,4 @@
+import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import { TurnFailedError } from "../errors.ts";
 import { Limit, limitOf } from "../validation.ts";
@@ -14,6 +15,15 @@ export const turnLimitOf = ({ maxTurnChars }: LogLimits): number => limitOf(maxT
 
 /** What a record counts for besides its content, so that a flood of small ones reaches the limit too. */
 export const RECORD_CHARS = 256;
+
+/** About as many characters as some JSON has when it is written out, without writing it. */
+export const charsOf = (json: unknown): number => {
+  if (Predicate.isString(json)) return json.length + 2;
+  if (!Predicate.isObjectOrArray(json)) return 4;
+  let chars = 2;
+  for (const key of Object.keys(json)) chars += key.length + 4 + charsOf((json as Record<string, unknown>)[key]);
+  return chars;
+};
 
 /** The error of a turn that has reached the limit. */
 export const turnTooLarge = (limit: number): TurnFailedError =>

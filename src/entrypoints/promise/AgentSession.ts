@@ -60,7 +60,7 @@ export interface AgentSession extends SessionFacts, AsyncDisposable {
 }
 
 const decodeBackend = decodeOptions(SessionBackend, "backend");
-const decodeSignal = decodeOptions(Schema.UndefinedOr(Signal), "signal");
+const decodeSignal = decodeOptions(Signal, "signal");
 
 /** A session's operations as plain calls, run in `context`. */
 export const toAgentSession = (
@@ -72,7 +72,7 @@ export const toAgentSession = (
   const runPromise = Effect.runPromiseWith(context);
 
   const reserve = <A>(text: string, { signal: given, ...options }: AgentSendOptions<A> = {}) => {
-    const signal = runSync(decodeSignal(given));
+    const signal = given === undefined ? given : runSync(decodeSignal(given));
     const turn = runSync(session.reserve(text, options));
     if (signal !== undefined) void runPromise(turn.end).then(onAbort(signal, () => runSync(turn.cancel)));
     return turn;

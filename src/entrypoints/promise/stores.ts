@@ -63,9 +63,14 @@ export const StoreInput = Schema.declare(
 
 const run = Effect.runPromiseWith(logging);
 
+/** The Effect behind a built-in store's `append`, which a session takes to spare each write a fiber and a Promise. */
+const directAppends = new WeakMap<PromiseTranscriptStore["append"], TranscriptStore["Service"]["append"]>();
+
 /** A store's operations as Promises. */
 export const toPromises = (store: TranscriptStore["Service"]): PromiseTranscriptStore => {
   const { summaries } = store;
+  const append: PromiseTranscriptStore["append"] = (...args) => run(store.append(...args));
+  directAppends.set(append, store.append);
   return guardSummaries<PromiseTranscriptStore>({
     paths: store.paths,
     create: (header) => run(store.create(header)),
@@ -75,7 +80,7 @@ export const toPromises = (store: TranscriptStore["Service"]): PromiseTranscript
       const lease = await run(Scope.provide(store.lease(sessionId), scope).pipe(Effect.onError(() => release)));
       return { ...lease, release: () => run(release) };
     },
-    append: (lease, records, options) => run(store.append(lease, records, options)),
+    append,
     read: (sessionId, options) => run(store.read(sessionId, options)),
     list: () => run(store.list),
     delete: (sessionId) => run(store.delete(sessionId)),
@@ -112,7 +117,8 @@ const fromPromises = (store: PromiseTranscriptStore): TranscriptStore["Service"]
             { log: "Warn" },
           ),
       ),
-    append: (lease, records, options) => attempt(() => store.append(lease, records, options)),
+    // oxlint-disable-next-line typescript/unbound-method -- only a key, looked up each time since a test may replace it
+    append: (...args) => directAppends.get(store.append)?.(...args) ?? attempt(() => store.append(...args)),
     read: (sessionId, options) => attempt(() => store.read(sessionId, options)),
     list: attempt(() => store.list()),
     delete: (sessionId) => attempt(() => store.delete(sessionId)),

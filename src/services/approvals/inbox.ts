@@ -72,22 +72,20 @@ export const makeInbox = (approvals: Approvals["Service"]): Inbox => {
         const request = record();
         const { requestId } = request.shown;
         const result = Deferred.makeUnsafe<A>();
-        let consulting: Fiber.Fiber<unknown> | undefined;
+        const waits: Array<Fiber.Fiber<unknown>> = [];
         const settle = (response: Response): void => {
           if (!open.delete(requestId)) return;
           if (typeof response === "string") close(requestId, response);
-          consulting?.interruptUnsafe();
+          for (const fiber of waits) fiber.interruptUnsafe();
           Deferred.doneUnsafe(result, Effect.succeed(resolve(response)));
         };
         open.set(requestId, { ...request, settle });
         if (isStopped()) settle("cancelled");
-        else consulting = yield* Effect.forkChild(consult(request.whole), { startImmediately: true });
-        if (!open.has(requestId)) consulting?.interruptUnsafe();
-        yield* Effect.onInterrupt(restore(Effect.timeoutOption(Deferred.await(result), timeoutMs)), () =>
-          Effect.sync(() => settle("cancelled")),
-        );
-        settle("expired");
-        return yield* Deferred.await(result);
+        for (const waiting of [consult(request.whole), Effect.map(Effect.sleep(timeoutMs), () => settle("expired"))]) {
+          if (open.has(requestId)) waits.push(yield* Effect.forkChild(waiting, { startImmediately: true }));
+        }
+        if (!open.has(requestId)) for (const fiber of waits) fiber.interruptUnsafe();
+        return yield* Effect.onInterrupt(restore(Deferred.await(result)), () => Effect.sync(() => settle("cancelled")));
       }),
     );
 

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
-import * as Fiber from "effect/Fiber";
+import type * as Fiber from "effect/Fiber";
 import * as Scope from "effect/Scope";
 import { LeaseLostError, TranscriptStoreError } from "../../domain/errors.ts";
 import type { SessionState } from "../../domain/session/state.ts";
@@ -27,9 +27,17 @@ const diverged = (sessionId: string) =>
 /** Starts an operation on a fiber of its own, since one that is stuck may not be interruptible either. */
 const start = <A, E, R>(operation: Effect.Effect<A, E, R>) => Effect.forkDetach(operation, { startImmediately: true });
 
+// This runs for every write, and `Effect.timeout` costs two more fibers.
 const join = <A, E>(fiber: Fiber.Fiber<A, E>, ms: number): Effect.Effect<A, E | TranscriptStoreError> =>
   fiber.pollUnsafe() ??
-  Effect.timeoutOrElse(Fiber.join(fiber), { duration: ms, orElse: () => Effect.fail(silent(ms)) });
+  Effect.callback((resume) => {
+    const timer = Effect.runForkWith(fiber.context)(Effect.map(Effect.sleep(ms), () => resume(silent(ms))));
+    fiber.addObserver((exit) => {
+      timer.interruptUnsafe();
+      resume(exit);
+    });
+    return Effect.sync(() => timer.interruptUnsafe());
+  });
 
 /** Gives up on a store's operation that takes too long. */
 export const inTime = <A, E, R>(

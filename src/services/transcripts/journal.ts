@@ -204,7 +204,9 @@ export const makeJournal = Effect.fnUntraced(function* (options: JournalOptions)
 
   const stored: Journal["stored"] = ({ sync }) => writing.withPermit(write(sync));
   const inBackground = Effect.catch(stored({ sync: false }), (error) => Effect.sync(() => options.onFailure(error)));
-  const writeSoon = coalesced(() => runFork(inBackground));
+  const writeSoon = coalesced(() => {
+    if (lastStored.next !== undefined && lastStored.next.run === undefined) runFork(inBackground);
+  });
 
   const commit: Journal["commit"] = (turnId, event, hooks = {}) =>
     Effect.suspend(() => {

@@ -7,7 +7,7 @@ import {
   isSameRun,
   type SessionEvent,
 } from "../../domain/session/events.ts";
-import { type LogLimits, RECORD_CHARS, turnLimitOf } from "../../domain/session/limits.ts";
+import { charsOf, type LogLimits, RECORD_CHARS, turnLimitOf } from "../../domain/session/limits.ts";
 import { isWellFormed } from "../../domain/session/log.ts";
 import type { Secrets } from "../../domain/permissions/secrets.ts";
 import type { Journal } from "./journal.ts";
@@ -93,7 +93,7 @@ export const makeRecorder = (parts: RecorderOptions, turnId: string | null): Rec
     if (!ASIDES.has(event.type)) flush();
     observe?.(event);
     const stored = journal.append(turnId, event);
-    count(JSON.stringify(event).length + RECORD_CHARS);
+    count(charsOf(event) + RECORD_CHARS);
     return stored;
   };
 

@@ -85,7 +85,7 @@ export const makeChannel = (
         session: calling,
         callId: call.callId,
       }),
-      Effect.withParentSpan(spans.of(call.callId)),
+      Effect.withParentSpan(spans.of(call.callId), { captureStackTrace: false }),
       withServices,
     );
 

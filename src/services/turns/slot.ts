@@ -121,7 +121,7 @@ export const makeSlot = Effect.fnUntraced(function* (session: SessionParts, curr
     const start = (): void => {
       if (started) return;
       started = true;
-      Effect.runForkWith(context)(Effect.withParentSpan(turn.run, spans.turn));
+      Effect.runForkWith(context)(Effect.withParentSpan(turn.run, spans.turn, { captureStackTrace: false }));
     };
     // A turn that is stopped before it starts still runs, to record its start and end and to free the slot.
     const stop = (how: Outcome): void => {
