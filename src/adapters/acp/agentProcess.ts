@@ -10,8 +10,8 @@ import { type Ask, createSession, initialize, makeAsk, restoreSession, sessionPa
 import { makeClientMethods } from "./host/clientMethods.ts";
 import { defined, stringAt } from "./json.ts";
 import { withoutSecrets } from "./launch/environment.ts";
-import type { Launched, Place } from "./launch/place.ts";
-import type { Link } from "./link.ts";
+import type { Launched, AgentLocation } from "./launch/location.ts";
+import type { Transport } from "./transport.ts";
 import { makeOffer, type Offer } from "./offer.ts";
 import { makeRequestHandler } from "./requests.ts";
 import { type Controls, makeControls, mustAsk, wantedSettings } from "./settings.ts";
@@ -24,7 +24,7 @@ export interface AgentProcess {
   readonly sessionId: string;
   readonly restoredWith: "resume" | "load" | undefined;
   readonly greeting: Greeting;
-  readonly link: Link;
+  readonly transport: Transport;
   readonly connection: Connection;
   readonly ask: Ask;
   readonly traffic: Traffic;
@@ -73,7 +73,7 @@ const rebaseCost = Effect.fnUntraced(function* (
 /** Starts the agent and opens or restores the session in it. Warnings about settings go to `channel`. */
 export const startAgent = Effect.fnUntraced(function* (
   setup: Setup,
-  place: Place,
+  location: AgentLocation,
   channel: Channel,
 ): Effect.fn.Return<AgentProcess, OpenError | RestoreError, AcpServices | Scope.Scope> {
   const { context, options, preset, recorder } = setup;
@@ -84,7 +84,7 @@ export const startAgent = Effect.fnUntraced(function* (
   traffic.restoring = restored !== undefined;
 
   // In the sandbox the agent's own file and shell access is already held to the policy.
-  const on = !place.sandboxed;
+  const on = !location.sandboxed;
   const capabilities = {
     readTextFile: on,
     writeTextFile: on,
@@ -94,9 +94,9 @@ export const startAgent = Effect.fnUntraced(function* (
   };
   const methods = yield* makeClientMethods({
     capabilities,
-    policy: place.policy,
-    sandboxed: place.sandboxed,
-    env: withoutSecrets(place.env),
+    policy: location.policy,
+    sandboxed: location.sandboxed,
+    env: withoutSecrets(location.env),
     channel: () => traffic.current().channel,
     covers: (need) => !traffic.current().stopping && traffic.current().calls.covers(need),
     scrub: context.scrub,
@@ -106,19 +106,19 @@ export const startAgent = Effect.fnUntraced(function* (
   const readOnly = isReadOnly(context.profile);
   const tools = yield* serveEmbedderTools(setup, traffic);
   const demands: Demands = { readOnly, projectSettings: !readOnly && options.projectSettings === true, tools };
-  const launched = yield* place.launch(demands);
-  const { link } = launched;
-  const connection = yield* connect(link, {
+  const launched = yield* location.launch(demands);
+  const { transport } = launched;
+  const connection = yield* connect(transport, {
     update: traffic.update,
     request: makeRequestHandler(setup, traffic, methods),
   });
-  const ask = makeAsk(setup, connection, link.diagnostics);
+  const ask = makeAsk(setup, connection, transport.diagnostics);
 
   const greeting = yield* initialize(setup, ask, capabilities);
   const params = sessionParams(
     setup,
     greeting,
-    preset.sessionMeta?.(demands, place.signIn),
+    preset.sessionMeta?.(demands, location.signIn),
     launched.toolServers ?? (tools ? [toolServerEntry(tools)] : []),
   );
   const create = Effect.suspend(() => {
@@ -138,7 +138,7 @@ export const startAgent = Effect.fnUntraced(function* (
   traffic.sessionId = sessionId;
   offer.describe(reply);
   if (sessionId !== recorder.get().agentSessionId) recorder.update({ agentSessionId: sessionId });
-  yield* place.remember(sessionId);
+  yield* location.remember(sessionId);
 
   const controls = makeControls(setup, offer, sessionId, ask);
   const wanted = wantedSettings(setup);
@@ -155,7 +155,7 @@ export const startAgent = Effect.fnUntraced(function* (
     sessionId,
     restoredWith,
     greeting,
-    link,
+    transport,
     connection,
     ask,
     traffic,

@@ -9,7 +9,7 @@ import { makeAnswers, type RequestHandler } from "./answers.ts";
 import { type Frame, makeLineSplitter, MAX_FRAME_BYTES, parseFrame } from "./framing.ts";
 import { RpcError } from "./host/rpcError.ts";
 import { at, stringAt } from "./json.ts";
-import type { Link } from "./link.ts";
+import type { Transport } from "./transport.ts";
 
 /** The agent went away before it answered. `fate` completes the sentence "The agent …". */
 export class Disconnected extends Data.TaggedError("Disconnected")<{
@@ -53,12 +53,12 @@ const toReply = (id: string | number, { result, error }: Frame): AnyMessage => {
 };
 
 /**
- * Speaks JSON-RPC over a link. The SDK sends our messages and pairs them with their replies, and gets nothing else: it
+ * Speaks JSON-RPC over a transport. The SDK sends our messages and pairs them with their replies, and gets nothing else: it
  * would spend a task of the event loop on each frame, drop the updates that it does not know, answer noise, and log to
  * the console.
  */
 export const connect = Effect.fnUntraced(function* (
-  link: Link,
+  transport: Transport,
   inbound: Inbound,
 ): Effect.fn.Return<Connection, never, Scope.Scope> {
   const awaited = new Set<unknown>();
@@ -66,7 +66,7 @@ export const connect = Effect.fnUntraced(function* (
 
   let toSdk!: ReadableStreamDefaultController<AnyMessage>;
   const readable = new ReadableStream<AnyMessage>({ start: (controller) => void (toSdk = controller) });
-  const write = (message: object) => link.write(`${JSON.stringify(message)}\n`);
+  const write = (message: object) => transport.write(`${JSON.stringify(message)}\n`);
   const writable = new WritableStream<AnyMessage>({
     write: (message) => {
       if ("method" in message && "id" in message) awaited.add(message.id);
@@ -112,15 +112,15 @@ export const connect = Effect.fnUntraced(function* (
   const lines = makeLineSplitter((line) => {
     const frame = parseFrame(line);
     if (frame !== undefined) receive(frame);
-    else if (line.trim() !== "") link.diagnostics.add(`${line}\n`);
+    else if (line.trim() !== "") transport.diagnostics.add(`${line}\n`);
   });
   const tooLarge = `sent a message of more than ${MAX_FRAME_BYTES / 2 ** 20} MiB`;
-  yield* link.output.pipe(
+  yield* transport.output.pipe(
     Stream.runForEach((bytes) =>
       lines.push(bytes) ? Effect.void : Effect.fail(new Disconnected({ fate: tooLarge, detail: "frame_too_large" })),
     ),
     Effect.andThen(Effect.sync(lines.end)),
-    Effect.andThen(link.fate),
+    Effect.andThen(transport.fate),
     Effect.catchDefect((defect) => Effect.succeed(`sent what could not be read (${messageOf(defect)})`)),
     Effect.match({ onSuccess: (fate) => new Disconnected({ fate, detail: "exited" }), onFailure: (error) => error }),
     Effect.map((error) => {

@@ -11,7 +11,7 @@ import type { Failure, Update } from "./agents/Preset.ts";
 import type { Connection } from "./connection.ts";
 import { authRequired, failureOf, quote, unsupported } from "./errors.ts";
 import type { ClientCapabilities } from "./host/clientMethods.ts";
-import type { Diagnostics } from "./link.ts";
+import type { Diagnostics } from "./transport.ts";
 import type { Setup } from "./setup.ts";
 import { type Greeting, readGreeting, readSessionState } from "./wire.ts";
 

@@ -81,11 +81,11 @@ export const runPrompt = Effect.fnUntraced(function* (
   retire: Effect.Effect<void>,
 ): Effect.fn.Return<Outcome, TurnwiseError> {
   const { context, options, preset, recorder } = setup;
-  const { connection, link, sessionId, traffic } = agent;
+  const { connection, transport, sessionId, traffic } = agent;
   const { isCommand } = preset;
   const commands =
-    isCommand && link.process
-      ? Effect.map(link.process.descendants, (all) => all.filter(({ argv }) => isCommand(argv)))
+    isCommand && transport.process
+      ? Effect.map(transport.process.descendants, (all) => all.filter(({ argv }) => isCommand(argv)))
       : Effect.succeed([]);
   const older = new Set((yield* commands).map(({ pid }) => pid));
 
@@ -101,7 +101,7 @@ export const runPrompt = Effect.fnUntraced(function* (
     yield* connection.dismissRequests;
     yield* agent.killTerminals;
     const reply = yield* Effect.timeoutOption(pending, options.cancelGraceMs ?? CANCEL_GRACE_MS);
-    if (Option.isNone(reply)) yield* Effect.andThen(link.process?.kill ?? Effect.void, retire);
+    if (Option.isNone(reply)) yield* Effect.andThen(transport.process?.kill ?? Effect.void, retire);
     for (const command of yield* commands) if (!older.has(command.pid)) yield* command.kill;
     return Option.getOrUndefined(reply);
   });
@@ -147,7 +147,7 @@ export const runPrompt = Effect.fnUntraced(function* (
       }
       const { fate, detail } = result.failure;
       return yield* new BackendUnavailableError({
-        message: `The agent ${fate} during the turn.${link.diagnostics.quote()}`,
+        message: `The agent ${fate} during the turn.${transport.diagnostics.quote()}`,
         detail,
       });
     }),

@@ -20,7 +20,7 @@ import { type AgentProcess, startAgent } from "./agentProcess.ts";
 import { presetOf, resolveAgent } from "./agents/catalog.ts";
 import { restoreMethod, takesTools } from "./handshake.ts";
 import { at, defined } from "./json.ts";
-import { findPlace, type Place } from "./launch/place.ts";
+import { locateAgent, type AgentLocation } from "./launch/location.ts";
 import type { AcpBackendOptions } from "./options.ts";
 import { runPrompt } from "./prompt.ts";
 import { makeRecorder, readRecord, type SessionRecord } from "./record.ts";
@@ -68,7 +68,7 @@ const recordFor = Effect.fnUntraced(function* (setup: Omit<Setup, "recorder">) {
 
 const statusOf = (
   setup: Setup,
-  place: Place,
+  location: AgentLocation,
   { greeting, offer, restoredWith, sessionId }: AgentProcess,
 ): BackendStatus => {
   const { context, preset, recorder } = setup;
@@ -81,9 +81,9 @@ const statusOf = (
     embeddedContext = false,
   } = greeting.agentCapabilities?.promptCapabilities ?? {};
   const enforcement: Enforcement = {
-    writes: place.sandboxed ? "os" : context.profile === "full" ? "none" : "agent",
+    writes: location.sandboxed ? "os" : context.profile === "full" ? "none" : "agent",
     approvals: asks ? "agent" : "none",
-    network: place.sandboxed && place.policy.network !== true ? "os" : "none",
+    network: location.sandboxed && location.policy.network !== true ? "os" : "none",
   };
   return {
     capabilities: {
@@ -123,7 +123,7 @@ export const openSession = Effect.fnUntraced(function* (
   yield* checkMode(known, options.mode, mustAsk(known));
   const recorder = makeRecorder(yield* recordFor(known), context.save);
   const setup: Setup = { ...known, recorder };
-  const place = yield* findPlace(setup);
+  const location = yield* locateAgent(setup);
   const services = yield* Effect.context<AcpServices>();
   const sessionScope = yield* Effect.scope;
 
@@ -133,7 +133,7 @@ export const openSession = Effect.fnUntraced(function* (
       Effect.fnUntraced(function* (restore) {
         const scope = yield* Scope.make();
         const retire = Effect.uninterruptible(yield* Effect.cached(Scope.close(scope, Exit.void)));
-        const process = yield* restore(startAgent(setup, place, channel)).pipe(
+        const process = yield* restore(startAgent(setup, location, channel)).pipe(
           Scope.provide(scope),
           Effect.provideContext(services),
           Effect.onError(() => retire),
@@ -204,7 +204,7 @@ export const openSession = Effect.fnUntraced(function* (
 
   return {
     sandbox: options.sandbox,
-    status: () => statusOf(setup, place, running.process),
+    status: () => statusOf(setup, location, running.process),
     runTurn: Effect.fnUntraced(function* (turn) {
       dropUntrustedMode();
       yield* checkMode(setup, wantedSettings(setup).mode, turn.supervised);

@@ -19,7 +19,7 @@ const KEPT_OUTPUT = 65_536;
 /** The names that agents give to a tool of our MCP server. */
 const EMBEDDER_TOOL = new RegExp(`^(?:mcp__?)?${HOST_SERVER_NAME}(?:__|[_./:] ?)(.+)$`);
 
-interface Call {
+interface OpenCall {
   readonly id: string;
   readonly facts: CallFacts;
   /** Each field as it was last sent, which is what the result is made from. */
@@ -35,7 +35,7 @@ interface Call {
   readonly allowed: Array<ToolCall>;
 }
 
-const previewOf = ({ fields: { content = [], rawOutput, status }, output }: Call): string => {
+const previewOf = ({ fields: { content = [], rawOutput, status }, output }: OpenCall): string => {
   // A failed call still carries the change that it did not make.
   const edits = (status === "failed" ? [] : readDiffs(content)).map(({ path, oldText = "", newText = "" }) => {
     const { added, removed } = diffStat(oldText, newText);
@@ -78,18 +78,18 @@ export const makeToolCalls = (
   workdir: string,
   tools: ReadonlySet<string>,
 ): ToolCalls => {
-  const open = new Map<string, Call>();
+  const open = new Map<string, OpenCall>();
   const finished = new Set<unknown>();
   /** The tools whose calls overtook the agent's updates about them, which come by another route. */
   const ahead: Array<string> = [];
   /** The same for calls that brought their id along. */
   const unheard = new Set<string>();
 
-  const embedderTool = ({ facts }: Call) => {
+  const embedderTool = ({ facts }: OpenCall) => {
     const name = EMBEDDER_TOOL.exec(nameOf(facts))?.[1];
     return name !== undefined && tools.has(name) ? name : undefined;
   };
-  const merge = (id: string, fields: CallFields): Call => {
+  const merge = (id: string, fields: CallFields): OpenCall => {
     const call = open.get(id) ?? {
       id,
       facts: noFacts(),
@@ -105,7 +105,7 @@ export const makeToolCalls = (
     learn(call.facts, fields);
     return call;
   };
-  const announce = (call: Call, tool = embedderTool(call)) => {
+  const announce = (call: OpenCall, tool = embedderTool(call)) => {
     if (call.announced) return;
     call.announced = true;
     const { facts } = call;

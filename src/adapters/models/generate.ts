@@ -24,7 +24,7 @@ export interface Setup {
 }
 
 /** The way to a model, for one attempt. */
-export interface Line {
+export interface Endpoint {
   readonly client: (shape: Shape) => LanguageModelV4;
   /** Masked in errors. */
   readonly apiKey: string;
@@ -44,10 +44,10 @@ export const makeGenerate = ({ target, dialect, facts, providerOptions = {}, hea
   let learned: Shape =
     facts.tools === "text" ? new Map(shapeFor(target.id)).set(TOOLS_AS_TEXT, undefined) : shapeFor(target.id);
 
-  const start = (line: Line, request: ModelRequest, shape: Shape, abortSignal: AbortSignal) => {
+  const start = (endpoint: Endpoint, request: ModelRequest, shape: Shape, abortSignal: AbortSignal) => {
     const shaped = reshape(request, shape, dialect);
     const cached = ![...shape.keys()].some(({ uncached }) => uncached);
-    return line.client(shape).doStream({
+    return endpoint.client(shape).doStream({
       ...toPrompt(shaped, dialect, cached ? dialect.cacheMark?.(target) : undefined),
       reasoning: shaped.effort,
       maxOutputTokens: facts.maxOutputTokens,
@@ -60,28 +60,28 @@ export const makeGenerate = ({ target, dialect, facts, providerOptions = {}, hea
 
   /** Sends a request until it is taken or no workaround is left. A refusal is free, and only what worked is kept. */
   const open = async (
-    line: Line,
+    endpoint: Endpoint,
     request: ModelRequest,
     shape: Shape,
     signal: AbortSignal,
   ): Promise<LanguageModelV4StreamResult & { readonly shape: Shape }> => {
     let result: LanguageModelV4StreamResult;
     try {
-      result = await start(line, request, shape, signal);
+      result = await start(endpoint, request, shape, signal);
     } catch (error) {
-      const failure = toModelError(error, 0, line.apiKey);
+      const failure = toModelError(error, 0, endpoint.apiKey);
       const workaround = mayBeShape(failure) ? workaroundFor(failure.message, request, shape) : undefined;
       if (workaround === undefined) throw error;
-      return open(line, request, new Map(shape).set(workaround, request), signal);
+      return open(endpoint, request, new Map(shape).set(workaround, request), signal);
     }
     const offered = request.tools.length > 0 && !shape.has(TOOLS_AS_TEXT);
-    if (!offered || !(await line.dropsTools?.(result.response?.headers, signal))) return { ...result, shape };
+    if (!offered || !(await endpoint.dropsTools?.(result.response?.headers, signal))) return { ...result, shape };
     await result.stream.cancel();
-    return open(line, request, new Map(shape).set(TOOLS_AS_TEXT, request), signal);
+    return open(endpoint, request, new Map(shape).set(TOOLS_AS_TEXT, request), signal);
   };
 
-  const converse = async (line: Line, request: ModelRequest, listener: ModelListener, signal: AbortSignal) => {
-    const { stream, shape } = await open(line, request, learned, signal);
+  const converse = async (endpoint: Endpoint, request: ModelRequest, listener: ModelListener, signal: AbortSignal) => {
+    const { stream, shape } = await open(endpoint, request, learned, signal);
     for (const [workaround, refused] of shape)
       if (workaround.loss && refused !== learned.get(workaround)) listener.warn(workaround.loss);
     learned = shape;
@@ -99,11 +99,11 @@ export const makeGenerate = ({ target, dialect, facts, providerOptions = {}, hea
     return reply;
   };
 
-  return (line: Line, request: ModelRequest, listener: ModelListener): Effect.Effect<ModelReply, ModelError> =>
+  return (endpoint: Endpoint, request: ModelRequest, listener: ModelListener): Effect.Effect<ModelReply, ModelError> =>
     Clock.clockWith((clock) =>
       Effect.tryPromise({
-        try: (signal) => converse(line, request, listener, signal),
-        catch: (error) => toModelError(error, clock.currentTimeMillisUnsafe(), line.apiKey),
+        try: (signal) => converse(endpoint, request, listener, signal),
+        catch: (error) => toModelError(error, clock.currentTimeMillisUnsafe(), endpoint.apiKey),
       }),
     );
 };

@@ -39,6 +39,6 @@ export const openInstance = (
   const dialect = DIALECTS.find(([name]) => name.test(provider))?.[1] ?? other;
   const generate = makeGenerate({ target: { provider, id, sessionId }, dialect, facts, providerOptions, rawReplies });
   // Its own package may have another copy of these types. The options have checked its specification's version.
-  const line = { client: () => instance as LanguageModelV4, apiKey: "" };
-  return { ...traitsOf(facts), generate: (request, listener) => generate(line, request, listener) };
+  const endpoint = { client: () => instance as LanguageModelV4, apiKey: "" };
+  return { ...traitsOf(facts), generate: (request, listener) => generate(endpoint, request, listener) };
 };

@@ -16,9 +16,9 @@ const MARKS: ReadonlyArray<readonly [open: string, close: string | undefined]> =
 /** The marks with which a call in text can start. */
 export const CALL_MARKS: ReadonlyArray<string> = MARKS.map(([open]) => open);
 
-type Call = Omit<ToolCallPart, "type" | "callId">;
+type WrittenCall = Omit<ToolCallPart, "type" | "callId">;
 
-const fromJson = (json: unknown): Call | undefined => {
+const fromJson = (json: unknown): WrittenCall | undefined => {
   if (!Predicate.isObject(json) || !Predicate.isString(json.name)) return undefined;
   const {
     name,
@@ -38,13 +38,13 @@ const fromJson = (json: unknown): Call | undefined => {
 };
 
 /** One call or a list of them, each as `{ name, arguments }`. */
-const jsonCalls = (text: string): Array<Call> | undefined => {
+const jsonCalls = (text: string): Array<WrittenCall> | undefined => {
   const calls = [parseLeniently(text)].flat().map(fromJson);
   return calls.length > 0 && calls.every(Predicate.isNotUndefined) ? calls : undefined;
 };
 
 /** Parameters as tags. Their values are all text, and get their types from the tool's schema later. */
-const tagged = (text: string, open: string, between: RegExp, close: string): Call["input"] | undefined => {
+const tagged = (text: string, open: string, between: RegExp, close: string): WrittenCall["input"] | undefined => {
   const [before = "", ...pieces] = text.split(open);
   const entries = pieces.map((piece) => {
     const [gap, body] = [between.exec(piece), piece.trimEnd()];
@@ -56,7 +56,7 @@ const tagged = (text: string, open: string, between: RegExp, close: string): Cal
 };
 
 /** The calls in what follows one mark. Text that has a name and no readable arguments is a malformed call. */
-const callsIn = (text: string): Array<Call> | undefined => {
+const callsIn = (text: string): Array<WrittenCall> | undefined => {
   const body = text.trim().replace(/<\/function>$/, "");
   if (/^[[{]/.test(body)) {
     const name = /"name"\s*:\s*"([^"]{1,64})"/.exec(body)?.[1];
@@ -74,7 +74,7 @@ const callsIn = (text: string): Array<Call> | undefined => {
 };
 
 /** The calls in a text that holds nothing else. */
-export const markedCalls = (text: string): Array<Call> | undefined => {
+export const markedCalls = (text: string): Array<WrittenCall> | undefined => {
   const [open, close] = MARKS.find(([mark]) => text.startsWith(mark)) ?? [];
   if (open === undefined) return undefined;
   const closed = close !== undefined && text.trimEnd().endsWith(close);
@@ -96,7 +96,7 @@ export const markedCalls = (text: string): Array<Call> | undefined => {
 };
 
 /** The calls in a whole reply that is JSON with no mark. It could be an answer, so it has to name tools that exist. */
-export const bareCalls = (reply: string, tools: ModelRequest["tools"]): Array<Call> | undefined => {
+export const bareCalls = (reply: string, tools: ModelRequest["tools"]): Array<WrittenCall> | undefined => {
   const json = reply.trim().replace(/^```(json)?|```$/g, "");
   const isCall = (entry: unknown) =>
     Predicate.isObject(entry) &&

@@ -58,9 +58,9 @@ const summarise = Effect.fnUntraced(function* (turn: Turn, messages: ReadonlyArr
 });
 
 /** The user's messages at the end of a conversation, which the model has yet to answer, and all that comes before. */
-export const splitUnanswered = ({ conversation, opening, inbox }: Turn) => {
+export const splitUnanswered = ({ conversation, opening, steering }: Turn) => {
   const messages = conversation.messages();
-  const own = new Set<ModelMessage>([opening, ...inbox.taken]);
+  const own = new Set<ModelMessage>([opening, ...steering.taken]);
   const start = messages.findLastIndex((message) => !own.has(message)) + 1;
   return { earlier: messages.slice(0, start), unanswered: messages.slice(start) };
 };
@@ -68,7 +68,7 @@ export const splitUnanswered = ({ conversation, opening, inbox }: Turn) => {
 /** What stands in for the earlier conversation: an account of it, and then this turn's own messages, word for word. */
 export const standIn = (turn: Turn, account: string, room: number): Array<ModelMessage> => {
   const { unanswered } = splitUnanswered(turn);
-  const answered = [turn.opening, ...turn.inbox.taken].filter((message) => !unanswered.includes(message));
+  const answered = [turn.opening, ...turn.steering.taken].filter((message) => !unanswered.includes(message));
   if (answered.length === 0) return [userText(account), ...unanswered];
   const quotes = answered.map(
     (message, index) =>

@@ -17,13 +17,13 @@ export interface LoopContext {
   readonly signal: AbortSignal;
 }
 
-type Call = Pick<ToolCallPart, "callId" | "name" | "input">;
+type ModelCall = Pick<ToolCallPart, "callId" | "name" | "input">;
 
 interface Events {
   readonly beforeTurn: { readonly prompt: string };
   readonly beforeRequest: { readonly system: string; readonly messages: ReadonlyArray<ModelMessage> };
-  readonly beforeTool: Call;
-  readonly afterTool: Call & ToolOutput;
+  readonly beforeTool: ModelCall;
+  readonly afterTool: ModelCall & ToolOutput;
   readonly beforeTurnEnd: { readonly text: string };
 }
 
@@ -35,11 +35,14 @@ const Changes = {
   beforeTurnEnd: Schema.Struct({ followUp: optional(Schema.String) }),
 };
 
-type Stage = keyof Events;
-type Change<S extends Stage> = (typeof Changes)[S]["Type"];
+type HandlerName = keyof Events;
+type Change<S extends HandlerName> = (typeof Changes)[S]["Type"];
 
-/** A function that the loop calls at one stage. It returns what it wants changed, or nothing. */
-export type LoopHandler<S extends Stage> = (event: Events[S], context: LoopContext) => Awaitable<Change<S> | void>;
+/** A function that the loop calls at one point. It returns what it wants changed, or nothing. */
+export type LoopHandler<S extends HandlerName> = (
+  event: Events[S],
+  context: LoopContext,
+) => Awaitable<Change<S> | void>;
 
 /** The `loopHandlers` option. A handler that throws, or returns something else than it may, ends the turn. */
 export const LoopHandlers = Schema.Struct({
@@ -56,28 +59,31 @@ export const LoopHandlers = Schema.Struct({
 });
 export type LoopHandlers = typeof LoopHandlers.Type;
 
-/** Calls the handler of a stage, if there is one, and gives the changes that it asked for. */
-export type RunHandler = <S extends Stage>(stage: S, event: Events[S]) => Effect.Effect<Change<S>, TurnFailedError>;
+/** Calls the handler of that name, if there is one, and gives the changes that it asked for. */
+export type RunHandler = <S extends HandlerName>(
+  name: S,
+  event: Events[S],
+) => Effect.Effect<Change<S>, TurnFailedError>;
 
 const unchanged = Effect.succeed({});
 
 /** Binds the handlers to a turn. */
 export const makeRunHandler =
   (
-    handlers: { readonly [S in Stage]?: LoopHandler<S> | undefined },
+    handlers: { readonly [S in HandlerName]?: LoopHandler<S> | undefined },
     where: () => Omit<LoopContext, "signal">,
   ): RunHandler =>
-  (stage, event) => {
-    const handler = handlers[stage];
+  (name, event) => {
+    const handler = handlers[name];
     if (handler === undefined) return unchanged;
     // A copy, so that a handler which edits its event in place cannot rewrite the history.
     return invoke((signal) => handler(structuredClone(event), { ...where(), signal })).pipe(
       Effect.flatMap((change) =>
-        Effect.mapError(decodeOptions(Changes[stage], "return value")(change ?? {}), (error) => error.message),
+        Effect.mapError(decodeOptions(Changes[name], "return value")(change ?? {}), (error) => error.message),
       ),
       Effect.mapError(
         (problem) =>
-          new TurnFailedError({ message: `loopHandlers.${stage} failed: ${problem}`, detail: "loop_handler" }),
+          new TurnFailedError({ message: `loopHandlers.${name} failed: ${problem}`, detail: "loop_handler" }),
       ),
     );
   };

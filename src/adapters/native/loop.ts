@@ -35,24 +35,24 @@ export const runLoop = Effect.fnUntraced(
     Effect.ensuring(
       effect,
       Effect.sync(() => {
-        turn.inbox.open = false;
+        turn.steering.open = false;
         takeSteering(turn);
       }),
     ),
 );
 
 const runRounds = Effect.fnUntraced(function* (turn: Turn) {
-  const { conversation, inbox, rounds } = turn;
+  const { conversation, steering, rounds } = turn;
   const maxRounds = turn.options.maxRounds ?? MAX_ROUNDS;
   const repeats = new Repeats((turn.options.maxRepeats ?? MAX_REPEATS) || Infinity);
 
-  for (; inbox.open; rounds.current++) {
+  for (; steering.open; rounds.current++) {
     if (rounds.current >= maxRounds) {
       const message = `The turn used its ${maxRounds} rounds. Send another prompt to go on, or raise maxRounds.`;
       return yield* new MaxRoundsError({ message, detail: "max_turn_requests" });
     }
     yield* turn.checkBudget;
-    if (inbox.texts.length > 0) repeats.reset();
+    if (steering.texts.length > 0) repeats.reset();
     takeSteering(turn);
 
     // Ask the model. A refused reply is not kept, since a provider would refuse what follows it too.
@@ -76,12 +76,12 @@ const runRounds = Effect.fnUntraced(function* (turn: Turn) {
     // Run its tools, or end the turn unless someone has more to say.
     if (calls.length > 0) {
       yield* checkProgress(turn, repeats, yield* runCalls(turn, calls));
-    } else if (inbox.texts.length === 0) {
+    } else if (steering.texts.length === 0) {
       if (reply.silent && !turn.options.rawReplies)
         warn(turn, "empty_reply", `${turn.model.name} stopped without an answer.`);
       const { followUp } = yield* turn.runHandler("beforeTurnEnd", { text: textOf(answer) });
-      if (followUp) inbox.texts.push(followUp);
-      inbox.open = inbox.texts.length > 0;
+      if (followUp) steering.texts.push(followUp);
+      steering.open = steering.texts.length > 0;
     }
   }
 });
@@ -91,10 +91,10 @@ const hasBeenTold = ({ digest, conversation, scrub }: Omit<Turn, "opening">): bo
   digest !== undefined &&
   conversation.messages().some((message) => message.role === "assistant" || textOf(message).includes(scrub(digest)));
 
-const takeSteering = ({ conversation, inbox, scrub }: Omit<Turn, "opening">) => {
-  for (const text of inbox.texts.splice(0)) {
+const takeSteering = ({ conversation, steering, scrub }: Omit<Turn, "opening">) => {
+  for (const text of steering.texts.splice(0)) {
     const message = userText(scrub(text));
-    inbox.taken.push(message);
+    steering.taken.push(message);
     conversation.add(message);
   }
 };

@@ -10,7 +10,7 @@ import { makeRunHandler } from "./handlers.ts";
 import { runLoop } from "./loop.ts";
 import type { LoopOptions } from "./options.ts";
 import { makeToolbox } from "./tools/toolbox.ts";
-import type { ActiveModel, Inbox } from "./turn.ts";
+import type { ActiveModel, Steering } from "./turn.ts";
 
 /** Opens a native session, or restores one from what it saved. */
 export const openNativeSession = Effect.fnUntraced(function* (
@@ -32,7 +32,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
   const overhead = estimateTextTokens(toolbox.systemPrompt + JSON.stringify(toolbox.definitions()));
   if (choice !== conversation.model()) conversation.record({ type: "model", ...choice });
 
-  let inbox: Inbox = { texts: [], taken: [], open: false };
+  let steering: Steering = { texts: [], taken: [], open: false };
   let rounds = { turnId: "", current: 0 };
 
   const session: BackendSession = {
@@ -56,7 +56,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
       Effect.suspend(() => {
         const { turnId } = turn;
         if (rounds.turnId !== turnId) rounds = { turnId, current: 0 };
-        inbox = { texts: [], taken: [], open: true };
+        steering = { texts: [], taken: [], open: true };
         const runHandler = makeRunHandler(options.loopHandlers ?? {}, () => ({
           sessionId,
           turnId,
@@ -73,15 +73,15 @@ export const openNativeSession = Effect.fnUntraced(function* (
           compaction: { failed: false },
           conversation,
           runHandler,
-          inbox,
+          steering,
           rounds,
         });
       }),
 
     steer: (text) =>
       Effect.sync(() => {
-        if (inbox.open) inbox.texts.push(text);
-        return inbox.open;
+        if (steering.open) steering.texts.push(text);
+        return steering.open;
       }),
 
     configure: Effect.fnUntraced(function* (settings) {

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import { describeCommands } from "./tools/confinement.ts";
 import { openingGuides } from "./tools/guides.ts";
-import type { Workbench } from "./tools/workbench.ts";
+import type { ToolSession } from "./tools/toolSession.ts";
 
 const ASSISTANT = `You are an assistant inside an application. You have no access to files or commands, only to the tools that the application gives you, if any. Answer directly, and say so when you do not know or cannot do something.`;
 
@@ -34,8 +34,8 @@ const CHANGING = `# Changing code
 const section = (title: string, body: string | undefined): string => (body?.trim() ? `# ${title}\n${body}` : "");
 
 /** The system prompt. It has no date and no state of the repository, so that a provider's cache outlives a resume. */
-export const makeSystemPrompt = Effect.fnUntraced(function* (bench: Workbench) {
-  const { profile, workdir, instructions } = bench.context;
+export const makeSystemPrompt = Effect.fnUntraced(function* (session: ToolSession) {
+  const { profile, workdir, instructions } = session.context;
   const place = `Working directory: ${workdir}\nPlatform: ${process.platform}`;
   const parts =
     profile === "none"
@@ -43,8 +43,8 @@ export const makeSystemPrompt = Effect.fnUntraced(function* (bench: Workbench) {
       : [
           AGENT,
           profile === "read" ? READING : CHANGING,
-          section("Environment", profile === "read" ? place : `${place}\n${describeCommands(bench)}`),
-          ...(yield* openingGuides(bench)).map(({ name, text }) => section(`The project's ${name}`, text)),
+          section("Environment", profile === "read" ? place : `${place}\n${describeCommands(session)}`),
+          ...(yield* openingGuides(session)).map(({ name, text }) => section(`The project's ${name}`, text)),
         ];
   return [...parts, section("The application's instructions, which come before all of the above", instructions)]
     .filter((part) => part !== "")

@@ -17,7 +17,7 @@ export interface ActiveModel extends LanguageModel {
 }
 
 /** Text that `steer` has accepted for the running turn. */
-export interface Inbox {
+export interface Steering {
   readonly texts: Array<string>;
   /** What has been moved from `texts` into the conversation. */
   readonly taken: Array<UserMessage>;
@@ -35,7 +35,7 @@ export interface Turn extends BackendTurn, Pick<BackendContext, "sessionId" | "s
   readonly compaction: { failed: boolean };
   readonly conversation: Conversation;
   readonly runHandler: RunHandler;
-  readonly inbox: Inbox;
+  readonly steering: Steering;
   /** The prompt as the model sees it. */
   readonly opening: UserMessage;
   /** The current round, from 0. It keeps counting through the prompts of one `turnId`. */

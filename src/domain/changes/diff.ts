@@ -1,5 +1,5 @@
 import * as TextDiff from "effect/TextDiff";
-import { atOnce, type Steps } from "./steps.ts";
+import { atOnce, type Pausable } from "./pausable.ts";
 
 /** Comparisons that one diff may spend. Beyond them it is still correct, though no longer the shortest. */
 const WORK = 10_000_000;
@@ -56,7 +56,7 @@ const lengthOf = (edits: ReadonlyArray<Edit>, without: Edit["_tag"]): number =>
   edits.reduce((sum, { _tag, items }) => (_tag === without ? sum : items.reduce((n, line) => n + line.length, sum)), 0);
 
 /** Hands on the edits from one text to another a window at a time, so that memory does not grow with their lines. */
-function* compare(before: string, after: string, take: (edit: Edit) => void): Steps<void> {
+function* compare(before: string, after: string, take: (edit: Edit) => void): Pausable<void> {
   // The search costs lines × maxEdits, which is quadratic for unrelated files unless the cap shrinks as they grow.
   const maxEdits = Math.max(8, Math.floor(WORK / (countBreaks(before) + countBreaks(after) + 2)));
   for (let [a, b] = [before, after]; a !== "" || b !== "";) {
@@ -123,7 +123,7 @@ const makePrinter = (skipped: number) => {
 const headerName = (path: string): string => (/[\p{Cc}"]/u.test(path) ? JSON.stringify(path) : path);
 
 /** The change to a file as `diff -u` prints it. Empty when nothing changes. */
-export function* diffSteps(path: string, before: string, after: string): Steps<string> {
+export function* pausableDiff(path: string, before: string, after: string): Pausable<string> {
   if (before === after) return "";
   const { skipped, above, removed, added, below } = narrow(before, after);
   const printer = makePrinter(skipped);
@@ -133,9 +133,9 @@ export function* diffSteps(path: string, before: string, after: string): Steps<s
   return `--- ${headerName(path)}\n+++ ${headerName(path)}\n${printer.end()}`;
 }
 
-/** `diffSteps`, for a caller that cannot wait. */
+/** `pausableDiff`, for a caller that cannot wait. */
 export const unifiedDiff = (path: string, before: string, after: string): string =>
-  atOnce(diffSteps(path, before, after));
+  atOnce(pausableDiff(path, before, after));
 
 /** How many lines `unifiedDiff` adds and removes. */
 export const diffStat = (before: string, after: string): { readonly added: number; readonly removed: number } => {

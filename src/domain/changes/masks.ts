@@ -60,7 +60,7 @@ export const maskedSlice = (line: string, from: number, to: number, scrub: Scrub
 };
 
 /** A mask, by what stands before it. */
-interface Place {
+interface MaskPosition {
   /** The last word before it on its line, such as the name of a variable. */
   readonly label: string;
   /** What tells it from others with that label: the last line above that is unlike any other, and how many came since. */
@@ -81,8 +81,8 @@ const landmarksOf = (text: string): ReadonlyMap<string, number> => {
   return landmarks;
 };
 
-const placesIn = (masked: string, landmarks: ReadonlyMap<string, number>): ReadonlyArray<Place> => {
-  const places: Array<Place> = [];
+const positionsIn = (masked: string, landmarks: ReadonlyMap<string, number>): ReadonlyArray<MaskPosition> => {
+  const positions: Array<MaskPosition> = [];
   let [landmark, counts] = [-1, new Map<string, number>()];
   for (const line of masked.split("\n").map((text) => text.trim())) {
     const reached = landmarks.get(line);
@@ -95,10 +95,10 @@ const placesIn = (masked: string, landmarks: ReadonlyMap<string, number>): Reado
           ?.at(-1) ?? "";
       const count = (counts.get(label) ?? 0) + 1;
       counts.set(label, count);
-      places.push({ label, address: `${landmark} ${label} ${count}` });
+      positions.push({ label, address: `${landmark} ${label} ${count}` });
     }
   }
-  return places;
+  return positions;
 };
 
 /** Each mask that `text` shows, with what it stands for. Text that was the mask to begin with stands for itself. */
@@ -123,7 +123,7 @@ export const labelsOfSecrets = (text: string, scrub: Scrub): ReadonlyArray<strin
   const secrets = findSecrets(text, scrub);
   if (secrets.length === 0) return [];
   const { masked, values } = masksOf(text, secrets);
-  return placesIn(masked, new Map()).flatMap(({ label }, index) => (values[index] === REDACTED ? [] : [label]));
+  return positionsIn(masked, new Map()).flatMap(({ label }, index) => (values[index] === REDACTED ? [] : [label]));
 };
 
 /** What a session knows about the masks that it has shown. */
@@ -149,17 +149,17 @@ export const unmask = (before: string, after: string, masking: Masking): Result.
 
   const byLabel = new Map<string, string | undefined>();
   const byAddress = new Map<string, string | undefined>();
-  for (const [index, { label, address }] of placesIn(masked, landmarks).entries()) {
+  for (const [index, { label, address }] of positionsIn(masked, landmarks).entries()) {
     const value = values[index];
     byLabel.set(label, byLabel.has(label) && byLabel.get(label) !== value ? undefined : value);
     byAddress.set(address, value);
   }
 
-  const places = placesIn(after, landmarks);
-  const restored = places.map(({ label, address }) => byLabel.get(label) ?? byAddress.get(address));
+  const positions = positionsIn(after, landmarks);
+  const restored = positions.map(({ label, address }) => byLabel.get(label) ?? byAddress.get(address));
   const kept = new Set(restored);
   const dropsSecret = values.some((value) => value !== REDACTED && !kept.has(value));
-  const unclear = places.find(
+  const unclear = positions.find(
     ({ label }, index) =>
       restored[index] === undefined && (dropsSecret || byLabel.has(label) || masking.hidesSecret(label)),
   );

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import { HarnessOptions } from "./options.ts";
 import { planStep } from "./plan.ts";
-import type { Venue } from "./planTurn.ts";
+import type { HarnessSetup } from "./planTurn.ts";
 import type { InvalidOptionsError } from "../../domain/errors.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { makeSteps, Steps } from "../../services/steps/Steps.ts";
@@ -11,7 +11,7 @@ import type { HostServices } from "../../wiring/host.ts";
 const decode = decodeOptions(HarnessOptions, "harness options");
 
 /** Puts steps on the two backends, on this host. */
-export const makeHarness = Effect.fnUntraced(function* (given: HarnessOptions, host: Venue["host"]) {
+export const makeHarness = Effect.fnUntraced(function* (given: HarnessOptions, host: HarnessSetup["host"]) {
   const options = yield* decode(given);
   return yield* makeSteps({
     plan: (step) => planStep(step, { ...options, host }),

@@ -5,7 +5,7 @@ import { callback, decodeOptions } from "../../domain/validation.ts";
 import { Concurrency } from "../../domain/workflow/workflow.ts";
 import type { ContextData, Plan, StepFunction } from "../../services/steps/Step.ts";
 import { AgentStepOptions, ModelStepOptions } from "./options.ts";
-import { planAgent, planModel, type Venue } from "./planTurn.ts";
+import { planAgent, planModel, type HarnessSetup } from "./planTurn.ts";
 
 const id = Schema.NonEmptyString;
 const group = { id, steps: Schema.Array(Schema.Unknown).check(Schema.isMinLength(1)) };
@@ -24,17 +24,17 @@ const decodeHead = decodeOptions(
 /** Checks a step and every step in it, so that a mistake in the last is found before the first has spent anything. */
 export const planStep = Effect.fnUntraced(function* (
   step: unknown,
-  venue: Venue,
+  harness: HarnessSetup,
 ): Effect.fn.Return<Plan, TurnwiseError> {
   const { kind, ...given } = yield* decodeHead(step);
   const decode = <S extends Schema.ConstraintDecoder<unknown>>(schema: S) =>
     decodeOptions(schema, `step "${given.id}"`)(given);
-  const planAll = (steps: ReadonlyArray<unknown>) => Effect.forEach(steps, (inner) => planStep(inner, venue));
+  const planAll = (steps: ReadonlyArray<unknown>) => Effect.forEach(steps, (inner) => planStep(inner, harness));
   switch (kind) {
     case "acp-agent":
-      return yield* planAgent(yield* decode(AgentStepOptions), venue);
+      return yield* planAgent(yield* decode(AgentStepOptions), harness);
     case "call-model":
-      return planModel(yield* decode(ModelStepOptions), venue);
+      return planModel(yield* decode(ModelStepOptions), harness);
     case "run":
       return { kind, ...(yield* decode(Run)) };
     case "sequence":

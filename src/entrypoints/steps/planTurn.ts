@@ -25,7 +25,7 @@ import * as MemoryStore from "../../adapters/stores/MemoryStore.ts";
 import { type AgentStepOptions, type HarnessOptions, type ModelStepOptions, sessionFields } from "./options.ts";
 
 /** What the sessions of a harness are built from. */
-export interface Venue extends Pick<HarnessOptions, "acp" | "native" | "beforeToolCall"> {
+export interface HarnessSetup extends Pick<HarnessOptions, "acp" | "native" | "beforeToolCall"> {
   /** Unless it has a `TranscriptStore`, each session gets a memory store that goes with it. */
   readonly host: Effect.Effect<Context.Context<HostServices>>;
 }
@@ -48,7 +48,7 @@ const both = (first: BeforeToolCall | undefined, second: BeforeToolCall | undefi
 
 const planTurn = (
   options: AgentStep | ModelStep,
-  venue: Venue,
+  harness: HarnessSetup,
   backend: (notes: StepNotes) => Layer.Layer<AgentBackend, InvalidOptionsError, HostServices>,
   widest: Profile,
   mode?: string,
@@ -63,13 +63,13 @@ const planTurn = (
     ...given(options, SendOptions.fields),
     // With no `default`, an empty policy denies under `full` and asks under `ask`.
     permissions,
-    beforeToolCall: both(venue.beforeToolCall, options.beforeToolCall),
+    beforeToolCall: both(harness.beforeToolCall, options.beforeToolCall),
   };
   const { deny = [], allow = [], default: otherwise } = permissions;
   const unruled = deny.length === 0 && (otherwise === "allow" || (otherwise === undefined && allow.length === 0));
   const trustedMode = unruled && !send.beforeToolCall && !send.onPermissionRequest ? mode : undefined;
   const open: TurnPlan["open"] = Effect.fnUntraced(function* (placement) {
-    const host = Context.omit(Scope.Scope, Tracer.ParentSpan)(yield* venue.host);
+    const host = Context.omit(Scope.Scope, Tracer.ParentSpan)(yield* harness.host);
     const store = Context.getOrUndefined(host, TranscriptStore) ?? MemoryStore.make();
     const paths = [...(store.paths ?? []), ...placement.hidden];
     const notes = { trustedMode: trustedModeOf({ trustedMode }, placement), briefed: false };
@@ -89,11 +89,11 @@ const planTurn = (
 };
 
 /** Plans a `callModel` step. */
-export const planModel = (options: ModelStep, venue: Venue): TurnPlan => ({
+export const planModel = (options: ModelStep, harness: HarnessSetup): TurnPlan => ({
   ...planTurn(
     options,
-    venue,
-    () => nativeBackend({ ...venue.native, ...given(options, NativeBackendOptions.fields) }),
+    harness,
+    () => nativeBackend({ ...harness.native, ...given(options, NativeBackendOptions.fields) }),
     options.profile ?? "full",
   ),
   agentId: undefined,
@@ -107,7 +107,7 @@ export const planModel = (options: ModelStep, venue: Venue): TurnPlan => ({
 /** Plans a `step.acpAgent`. */
 export const planAgent = Effect.fnUntraced(function* (
   options: AgentStep,
-  venue: Venue,
+  harness: HarnessSetup,
 ): Effect.fn.Return<TurnPlan, ReuseWithoutKeepAliveError | InvalidOptionsError> {
   const { id, session: { keepAlive = "step", reuse, load } = {} } = options;
   if (reuse !== undefined && keepAlive === "step") {
@@ -122,14 +122,14 @@ export const planAgent = Effect.fnUntraced(function* (
   }
   const own = given({ ...options, load }, AcpBackendOptions.fields);
   // No step gets back what the harness has withdrawn.
-  const shared = venue.acp?.clientCapabilities ?? {};
+  const shared = harness.acp?.clientCapabilities ?? {};
   const withdrawn = Object.fromEntries(Object.entries(shared).filter(([, value]) => value === false));
   const clientCapabilities = { ...shared, ...own.clientCapabilities, ...withdrawn };
-  const backend = { ...venue.acp, ...own, clientCapabilities };
+  const backend = { ...harness.acp, ...own, clientCapabilities };
   const { sandbox = {}, allowUnsandboxed = false } = backend;
   const readOnly = clientCapabilities.writeTextFile === false && clientCapabilities.terminal === false;
   const profile = narrowest(options.profile ?? "full", readOnly && canEnforceRead(backend) ? "read" : "full");
-  const turn = planTurn(options, venue, (notes) => acpBackendWith(backend, notes), profile, backend.mode);
+  const turn = planTurn(options, harness, (notes) => acpBackendWith(backend, notes), profile, backend.mode);
   const agent = resolveAgent(options.agent);
 
   return {

@@ -26,7 +26,7 @@ import { type FeedOptions, makeFeed } from "./feed.ts";
 import { contextOf, ContextOptions, type Frame, frameOf, rootFrame } from "./frame.ts";
 import { type AcpSessionInfo, makePool } from "./pool.ts";
 import { makeRequests, type PermissionDecision, type PermissionPrompt } from "./requests.ts";
-import { type Delegate, type Stage, takeTurn } from "./turn.ts";
+import { type Delegate, type HarnessParts, takeTurn } from "./turn.ts";
 
 /** Runs steps on sessions. Closing its scope ends its runs and closes every session that it holds. */
 export class Steps extends Context.Service<
@@ -138,7 +138,7 @@ export const makeSteps = Effect.fnUntraced(function* (setup: StepsSetup) {
       case "turn": {
         const given = Predicate.isString(plan.prompt) ? plan.prompt : yield* call(plan.id, plan.prompt, input, frame);
         const prompt = given || (Predicate.isString(input) ? input : (JSON.stringify(input) ?? ""));
-        return yield* takeTurn(stage, plan, { prompt, frame, caller });
+        return yield* takeTurn(harness, plan, { prompt, frame, caller });
       }
     }
   });
@@ -152,11 +152,11 @@ export const makeSteps = Effect.fnUntraced(function* (setup: StepsSetup) {
       return Effect.flatMap(setup.plan(step), (plan) => execute(plan, input, { ...frame, placement }, caller));
     };
 
-  const ask: Stage["ask"] = (stepId) => (question) =>
+  const ask: HarnessParts["ask"] = (stepId) => (question) =>
     invoke((signal) => setup.onQuestion?.({ ...question, stepId, signal })).pipe(
       Effect.catch((message) => Effect.as(Effect.logWarning(`onQuestion failed: ${message}`), undefined)),
     );
-  const stage: Stage = { pool, feed, requests, ask, delegateIn, seen: new Map() };
+  const harness: HarnessParts = { pool, feed, requests, ask, delegateIn, seen: new Map() };
   const newFrame = (options: ContextOptions<unknown>): Frame => rootFrame(options, setup);
 
   /** Checks a run, and returns it ready to go. A run in the context that a `step.run` was given is part of that run. */

@@ -12,26 +12,26 @@ export interface FeedEntry {
 }
 
 /** Entries form a chain, so a reader costs no copy and what nobody can still read is let go. */
-interface Link {
+interface FeedNode {
   entry?: FeedEntry | "idle";
-  /** The text of all the deltas that were merged into this link. `entry` is the latest of them. */
+  /** The text of all the deltas that were merged into this node. `entry` is the latest of them. */
   readonly text?: TextRun;
-  next?: Link;
+  next?: FeedNode;
 }
 
-/** The last link that a reader has passed, and how much of its text there was then. */
-interface Place {
-  readonly link: Link;
+/** The last node that a reader has passed, and how much of its text there was then. */
+interface Cursor {
+  readonly node: FeedNode;
   readonly offset: number;
 }
 
-const endOf = (link: Link): Place => ({ link, offset: link.text?.length ?? 0 });
+const endOf = (node: FeedNode): Cursor => ({ node, offset: node.text?.length ?? 0 });
 
 const continues = ({ event: before }: FeedEntry, { event }: FeedEntry): boolean =>
   isDelta(before) && isDelta(event) && before.turnId === event.turnId && isSameRun(before, event);
 
-/** A link's text from `offset` on, as one delta. */
-const textFrom = ({ entry, text }: Link, offset: number): ReadonlyArray<FeedEntry> =>
+/** A node's text from `offset` on, as one delta. */
+const textFrom = ({ entry, text }: FeedNode, offset: number): ReadonlyArray<FeedEntry> =>
   typeof entry === "object" && text !== undefined && offset < text.length
     ? [{ ...entry, event: { ...entry.event, text: text.slice(offset) } as StepEvent }]
     : [];
@@ -49,7 +49,7 @@ export interface Feed {
   readonly begin: (detached: boolean) => () => void;
   /**
    * The runs in progress from their start, else a detached one that no `reader` of this name has had, else the next.
-   * The place is fixed by this call, not by the first pull.
+   * The cursor is fixed by this call, not by the first pull.
    */
   readonly read: (reader: string, options?: FeedOptions) => Stream.Stream<FeedEntry>;
   readonly close: () => void;
@@ -58,9 +58,9 @@ export interface Feed {
 /** Makes an empty feed. */
 export const makeFeed = (): Feed => {
   const followers = makeFollowers();
-  const running = new Set<{ readonly from: Place }>();
-  let last: Link = {};
-  let detached: { readonly from: Place; readonly readers: Set<string> } | undefined;
+  const running = new Set<{ readonly from: Cursor }>();
+  let last: FeedNode = {};
+  let detached: { readonly from: Cursor; readonly readers: Set<string> } | undefined;
   let closed = false;
 
   const add = (entry: FeedEntry | "idle"): void => {
@@ -72,7 +72,7 @@ export const makeFeed = (): Feed => {
     followers.wake();
   };
 
-  const startFor = (reader: string): Place => {
+  const startFor = (reader: string): Cursor => {
     const [oldest] = running;
     const unread = detached?.readers.has(reader) === false ? detached.from : undefined;
     detached?.readers.add(reader);
@@ -94,15 +94,15 @@ export const makeFeed = (): Feed => {
       let passed = startFor(reader);
       let over = false;
       const take = (): Array<FeedEntry> => {
-        let { link } = passed;
-        const entries = [...textFrom(link, passed.offset)];
-        while (!over && link.next?.entry !== undefined) {
-          const { entry } = link.next;
-          link = link.next;
+        let { node } = passed;
+        const entries = [...textFrom(node, passed.offset)];
+        while (!over && node.next?.entry !== undefined) {
+          const { entry } = node.next;
+          node = node.next;
           if (entry === "idle") over = !follow;
-          else entries.push(...(link.text ? textFrom(link, 0) : [entry]));
+          else entries.push(...(node.text ? textFrom(node, 0) : [entry]));
         }
-        passed = endOf(link);
+        passed = endOf(node);
         return entries;
       };
       return followers.follow(take, () => over || closed);

@@ -34,7 +34,7 @@ export const CallingStep = Context.Reference<Delegate | undefined>("turnwise/Cal
 });
 
 /** The parts of a harness that a turn reports to. */
-export interface Stage {
+export interface HarnessParts {
   readonly pool: Pool;
   readonly feed: Feed;
   readonly requests: Requests;
@@ -53,7 +53,7 @@ const runOverseer = ({ thread: { budget, meter } }: Frame, ask: Overseer["ask"])
 
 /** Takes a step's turn. However it is left, the turn has ended and all its events are published. */
 export const takeTurn = (
-  stage: Stage,
+  harness: HarnessParts,
   plan: TurnPlan,
   { prompt, frame, caller }: { readonly prompt: string; readonly frame: Frame; readonly caller: Caller | undefined },
 ): Effect.Effect<unknown, TurnwiseError> => {
@@ -66,15 +66,15 @@ export const takeTurn = (
     const event = { ...sessionEvent, stepId };
     const items = itemsOf(event);
     frame.items.push(...items);
-    stage.requests.observe(event, { session, agentId, threadId: thread.threadId });
+    harness.requests.observe(event, { session, agentId, threadId: thread.threadId });
     if (event.type === "turn_end") {
       const { status, stopReason, sessionId, usage, costUsd, costSource } = event;
       const { agentSessionId } = session.backend;
-      if (plan.agentId !== undefined && status === "completed") stage.seen.set(plan.agentId, session.backend);
+      if (plan.agentId !== undefined && status === "completed") harness.seen.set(plan.agentId, session.backend);
       thread.lastStepMeta = { stepId, status, stopReason, sessionId, agentSessionId, usage, costUsd, costSource };
     }
     // A delegate's usage is published by its caller, so that adding up the stream counts it once.
-    if (plan.emit && !(caller && event.type === "usage")) stage.feed.publish({ event, items });
+    if (plan.emit && !(caller && event.type === "usage")) harness.feed.publish({ event, items });
   };
 
   const start = Effect.fnUntraced(function* (session: Session) {
@@ -84,11 +84,11 @@ export const takeTurn = (
       .pipe(
         Effect.provideService(
           CurrentOverseer,
-          caller ? overseerFor(caller, agentId) : runOverseer(frame, stage.ask(stepId)),
+          caller ? overseerFor(caller, agentId) : runOverseer(frame, harness.ask(stepId)),
         ),
         Effect.provideService(
           CallingStep,
-          stage.delegateIn({ ...frame, held: [...frame.held, ...(reuse ? [reuse] : [])] }),
+          harness.delegateIn({ ...frame, held: [...frame.held, ...(reuse ? [reuse] : [])] }),
         ),
       );
     began = true;
@@ -107,7 +107,7 @@ export const takeTurn = (
       metadata: {},
       cursor: "",
     };
-    stage.feed.publish({ event: { type: "notice", level: "error", code, message, ...envelope }, items: [] });
+    harness.feed.publish({ event: { type: "notice", level: "error", code, message, ...envelope }, items: [] });
   });
 
   const converse = Effect.fnUntraced(function* (session: Session, joined: boolean) {
@@ -127,9 +127,9 @@ export const takeTurn = (
   });
 
   const measurable = Effect.suspend(() => {
-    const seen = stage.seen.get(agentId);
+    const seen = harness.seen.get(agentId);
     return seen ? checkMeasurable(seen.kind, seen.capabilities, (caller ?? thread).budget) : Effect.void;
   });
 
-  return Effect.tapError(Effect.andThen(measurable, stage.pool.use(plan, frame, converse)), reportFailure);
+  return Effect.tapError(Effect.andThen(measurable, harness.pool.use(plan, frame, converse)), reportFailure);
 };

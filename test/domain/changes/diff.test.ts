@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import * as TextDiff from "effect/TextDiff";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { diffStat, diffSteps, unifiedDiff } from "../../../src/domain/changes/diff.ts";
+import { diffStat, pausableDiff, unifiedDiff } from "../../../src/domain/changes/diff.ts";
 import { tempDir } from "../../support/temp.ts";
 
 const numbered = (count: number, prefix: string) => Array.from({ length: count }, (_, n) => `${prefix}${n}\n`).join("");
@@ -51,8 +51,8 @@ describe("unifiedDiff", () => {
 
   it("pauses in a long comparison, and not for one change in a long file", () => {
     const before = numbered(100_000, "line ");
-    expect([...diffSteps("f", before, before.replaceAll("line", "row"))].length).toBeGreaterThan(3);
-    expect([...diffSteps("f", before, before.replace("line 50000", "row"))]).toEqual([]);
+    expect([...pausableDiff("f", before, before.replaceAll("line", "row"))].length).toBeGreaterThan(3);
+    expect([...pausableDiff("f", before, before.replace("line 50000", "row"))]).toEqual([]);
   });
 
   it("keeps a file name with a line break on its header line", () => {

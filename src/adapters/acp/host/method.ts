@@ -13,14 +13,14 @@ export interface Subject {
 }
 
 /** A call to a client method, with its parameters read. */
-export interface Call {
+export interface ClientCall {
   readonly subject: Subject;
   /** Fails if the call is refused. Otherwise it gives the work, none of which has been done yet. */
   readonly admit: Effect.Effect<Effect.Effect<unknown, RpcError>, RpcError>;
 }
 
 /** A client method: reads a request's parameters. */
-export type Method = (params: unknown) => Effect.Effect<Call, RpcError>;
+export type Method = (params: unknown) => Effect.Effect<ClientCall, RpcError>;
 
 /** Answers one request of the agent's. */
 export type Handler = (params: unknown) => Effect.Effect<unknown, RpcError>;
@@ -54,7 +54,7 @@ export const SystemText = Schema.String.check(
 /** Defines a method by the parameters that it uses. Any others are ignored. */
 export const method = <S extends Schema.ConstraintDecoder<unknown>>(
   schema: S,
-  toCall: (params: S["Type"]) => Call,
+  toCall: (params: S["Type"]) => ClientCall,
 ): Method => {
   const decode = Schema.decodeUnknownEffect(schema);
   return (params) =>

@@ -35,7 +35,7 @@ export const commandLine = (request: TerminalRequest): string => {
 };
 
 /** Where a terminal's command runs. */
-export interface Place {
+export interface TerminalContext {
   readonly cwd: string;
   readonly env: Readonly<Record<string, string>>;
   readonly sandboxed: boolean;
@@ -43,7 +43,7 @@ export interface Place {
 }
 
 /** What to start. Without `args` the command is a line for a shell; with them, every word is literal. */
-export const toCommand = (request: TerminalRequest, { cwd, env, sandboxed, windows }: Place): Command => {
+export const toCommand = (request: TerminalRequest, { cwd, env, sandboxed, windows }: TerminalContext): Command => {
   const shell = windows
     ? { command: "cmd.exe", args: ["/d", "/s", "/c", request.command] }
     : { command: "/bin/sh", args: ["-c", request.command] };

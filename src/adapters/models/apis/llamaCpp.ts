@@ -1,4 +1,4 @@
-import type { Line } from "../generate.ts";
+import type { Endpoint } from "../generate.ts";
 import { at } from "../../../domain/json.ts";
 
 /**
@@ -8,7 +8,7 @@ import { at } from "../../../domain/json.ts";
 export const llamaCppDropsTools = (
   { baseUrl, id }: { readonly baseUrl: string; readonly id: string },
   get: (url: URL, signal: AbortSignal) => Promise<Response>,
-): NonNullable<Line["dropsTools"]> => {
+): NonNullable<Endpoint["dropsTools"]> => {
   let drops: boolean | undefined;
   return async (headers, signal) => {
     if (headers?.server !== "llama.cpp") return false;

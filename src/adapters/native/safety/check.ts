@@ -11,7 +11,7 @@ import {
   type SyntaxNode,
 } from "unbash";
 import { at } from "../../../domain/json.ts";
-import { absolute, judgeMention, judgeProgram, judgeWrite, type Place } from "./rules.ts";
+import { absolute, judgeMention, judgeProgram, judgeWrite, type ShellState } from "./rules.ts";
 import { assignmentsOf, followable } from "./variables.ts";
 import { expand, isDynamic, operands, UNKNOWN, WILDCARD } from "./words.ts";
 import { unwrap } from "./wrappers.ts";
@@ -73,14 +73,14 @@ const judgeShape = (node: SyntaxNode, spend: (work: number) => void): string | u
 
 const judgeCommand = (
   command: string,
-  policy: Place["policy"],
+  policy: ShellState["policy"],
   environment: Readonly<Record<string, string>>,
 ): string | undefined => {
   const variables = new Map(Object.entries(environment).filter(([name]) => name === "HOME" || name === "TMPDIR"));
   const canFollow = followable(command);
   /** The command's own variables that are certain to be set here, oldest first. */
   const followed: Array<string> = [];
-  let place: Place = { policy, cwd: policy.workdir, certain: true, scratch: environment.TMPDIR };
+  let shell: ShellState = { policy, cwd: policy.workdir, certain: true, scratch: environment.TMPDIR };
   let unrolling = false;
   let reason: string | undefined;
   let nesting = 0;
@@ -89,15 +89,15 @@ const judgeCommand = (
   const spend = (more: number) => flag((work += more) > MAX_WORK ? TOO_LARGE : undefined);
   /** Any word may be judged as a path from the current directory. */
   const spendOn = (words: ReadonlyArray<string>) =>
-    spend(words.reduce((sum, word) => sum + word.length + place.cwd.length + ITEM_WORK, 0));
+    spend(words.reduce((sum, word) => sum + word.length + shell.cwd.length + ITEM_WORK, 0));
   const wordsOf = (word: CommandArgument): ReadonlyArray<string> => {
     const words = reason === undefined ? expand(word, variables) : [];
     spend(words.reduce((sum, { length }) => sum + length + ITEM_WORK, 0));
     return words;
   };
   const moveTo = (cwd: string, certain: boolean) => {
-    place = { ...place, cwd: cwd.length > MAX_CWD ? UNKNOWN : cwd, certain };
-    variables.set("PWD", place.cwd);
+    shell = { ...shell, cwd: cwd.length > MAX_CWD ? UNKNOWN : cwd, certain };
+    variables.set("PWD", shell.cwd);
   };
   const follow = (name: string, value: string) => {
     if (followed.length === MAX_FOLLOWED || !canFollow(name, value)) return;
@@ -113,10 +113,10 @@ const judgeCommand = (
     if (depth > MAX_DEPTH) return flag(TOO_DEEP);
     const name = posix.basename(program);
     if (isDynamic(name) || name.includes(WILDCARD)) return flag("its program is known only when it runs");
-    flag(judgeProgram(name, args, place));
+    flag(judgeProgram(name, args, shell));
     if (name === "cd" || name === "pushd" || name === "popd") {
       const back = name === "popd" || args.includes("-");
-      moveTo(back ? UNKNOWN : absolute(place.cwd, operands(args)[0] ?? variables.get("HOME") ?? UNKNOWN), false);
+      moveTo(back ? UNKNOWN : absolute(shell.cwd, operands(args)[0] ?? variables.get("HOME") ?? UNKNOWN), false);
     }
     for (const inner of unwrap(name, args)) {
       if (inner !== "stdin" && "argv" in inner) run(inner.argv, input, depth + 1);
@@ -137,7 +137,7 @@ const judgeCommand = (
     spendOn(words);
     for (const word of words) {
       if (operator.endsWith("&") && /^(\d+-?|-)$/.test(word)) continue;
-      flag(judgeMention(word, place) ?? (operator.includes(">") ? judgeWrite(word, place) : undefined));
+      flag(judgeMention(word, shell) ?? (operator.includes(">") ? judgeWrite(word, shell) : undefined));
     }
   };
 
@@ -154,15 +154,15 @@ const judgeCommand = (
     const needsEach = operators.every((operator) => operator === "&&");
     let [always, moved] = [followed.length, false];
     for (const [index, link] of commands.entries()) {
-      const before = place;
+      const before = shell;
       visit(link, depth);
       if (index === 0) always = followed.length;
       if (!needsEach) keepFollowing(always);
-      moved ||= place.cwd !== before.cwd;
-      if (needsEach && nameOf(link) === "cd") moveTo(place.cwd, before.certain);
+      moved ||= shell.cwd !== before.cwd;
+      if (needsEach && nameOf(link) === "cd") moveTo(shell.cwd, before.certain);
     }
     keepFollowing(always);
-    if (moved) moveTo(place.cwd, false);
+    if (moved) moveTo(shell.cwd, false);
   };
 
   /** Reads a short loop once for each of its values. */
@@ -183,7 +183,7 @@ const judgeCommand = (
     if (nesting === MAX_NESTING) return flag(TOO_DEEP);
     spend(ITEM_WORK);
     flag(judgeShape(node, spend));
-    const [{ cwd, certain }, count] = [place, followed.length];
+    const [{ cwd, certain }, count] = [shell, followed.length];
     nesting += 1;
     if (node.type === "AndOr") visitChain(node, depth);
     else if (node.type === "For") visitLoop(node, depth);

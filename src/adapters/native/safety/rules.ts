@@ -4,7 +4,7 @@ import type { AccessPolicy } from "../../../domain/permissions/sandbox.ts";
 import { afterOptions, hasOption, isDynamic, operands, UNKNOWN, WILDCARD } from "./words.ts";
 
 /** Where a command runs. `cwd` is `UNKNOWN` after a `cd` that cannot be followed. */
-export interface Place {
+export interface ShellState {
   readonly policy: AccessPolicy;
   readonly cwd: string;
   /** No `cd` on the way here can have failed. */
@@ -24,7 +24,7 @@ export const absolute = (cwd: string, word: string): string =>
 const STREAMS = /^\/dev\/(null|zero|tty|std(in|out|err)|fd\/\d+)$/;
 
 /** Why naming this path at all is flagged. */
-export const judgeMention = (word: string, { policy, cwd }: Place): string | undefined => {
+export const judgeMention = (word: string, { policy, cwd }: ShellState): string | undefined => {
   const path = absolute(cwd, word);
   if (/^\/dev\/(tcp|udp)\//.test(path)) return "it opens a raw network connection";
   return path !== UNKNOWN && accessTo(policy, path) === "hidden"
@@ -33,11 +33,11 @@ export const judgeMention = (word: string, { policy, cwd }: Place): string | und
 };
 
 /** Why changing this path is flagged. */
-export const judgeWrite = (word: string, { policy, cwd, certain, scratch }: Place): string | undefined => {
+export const judgeWrite = (word: string, { policy, cwd, certain, scratch }: ShellState): string | undefined => {
   const path = absolute(cwd, word);
   if (path === UNKNOWN || STREAMS.test(path)) return undefined;
   if (!isWithinRoots(path, [...policy.writable, "/tmp"])) return "it changes something outside the working directory";
-  const isTemporary = (place: string) => scratch !== undefined && isWithinRoots(place, [scratch]);
+  const isTemporary = (real: string) => scratch !== undefined && isWithinRoots(real, [scratch]);
   if (isTemporary(path) && !isTemporary(policy.workdir) && (certain || word.startsWith("/"))) return undefined;
   const isGits = /\/\.git(\/(?!info\/exclude$)|$)/.test(path.replace(policy.workdir, ""));
   return isGits ? "it changes git's own files" : undefined;
@@ -45,16 +45,16 @@ export const judgeWrite = (word: string, { policy, cwd, certain, scratch }: Plac
 
 const EVERYTHING = new RegExp(`(^|/)\\.?${WILDCARD}+/?$`);
 
-const judgeTreeRemoval = (word: string, place: Place): string | undefined => {
+const judgeTreeRemoval = (word: string, shell: ShellState): string | undefined => {
   // If a `cd` before it may have failed, a bare `*` could mean the whole project.
   const isBare = posix.normalize(word).replace(EVERYTHING, "") === "";
-  const cwd = isBare && !place.certain ? place.policy.workdir : place.cwd;
+  const cwd = isBare && !shell.certain ? shell.policy.workdir : shell.cwd;
   const path = absolute(cwd, word);
   if (isDynamic(path)) return "it deletes a tree whose path is known only when it runs";
   const root = path.replace(EVERYTHING, "") || "/";
-  return isWithinRoots(place.policy.workdir, [root])
+  return isWithinRoots(shell.policy.workdir, [root])
     ? "it deletes the whole working directory"
-    : judgeWrite(word, place);
+    : judgeWrite(word, shell);
 };
 
 const judgeGit = (args: ReadonlyArray<string>): string | undefined => {
@@ -92,8 +92,8 @@ const ADMINISTRATIVE =
 const ONLY_LOOKS = /^(mount|crontab -l|systemctl (status|is-active) [\w@.-]+)$/;
 const PUBLISHERS = /^(npm|pnpm|yarn|bun|cargo|poetry|uv|gem|twine|docker|podman)$/;
 
-const firstReason = (words: ReadonlyArray<string>, judge: typeof judgeWrite, place: Place): string | undefined =>
-  words.map((word) => judge(word, place)).find((reason) => reason !== undefined);
+const firstReason = (words: ReadonlyArray<string>, judge: typeof judgeWrite, shell: ShellState): string | undefined =>
+  words.map((word) => judge(word, shell)).find((reason) => reason !== undefined);
 
 /** The paths that a program which works on files would change. */
 const written = (name: string, args: ReadonlyArray<string>): ReadonlyArray<string> => {
@@ -111,7 +111,7 @@ const mentioned = (name: string, args: ReadonlyArray<string>): ReadonlyArray<str
     : args.filter((_, index) => !/^--exclude(-dir)?$/.test(args[index - 1] ?? ""));
 
 /** Why running the program `name` with these arguments is flagged. What it runs in its turn is judged separately. */
-export const judgeProgram = (name: string, args: ReadonlyArray<string>, place: Place): string | undefined => {
+export const judgeProgram = (name: string, args: ReadonlyArray<string>, shell: ShellState): string | undefined => {
   if (PRIVILEGED.test(name)) return `${name} changes privileges`;
   if (ADMINISTRATIVE.test(name) && !ONLY_LOOKS.test([name, ...args].join(" ")))
     return `${name} administers the machine`;
@@ -127,8 +127,8 @@ export const judgeProgram = (name: string, args: ReadonlyArray<string>, place: P
   const removesTrees = (name === "rm" && hasOption(args, "rR", "recursive")) || name === "rimraf";
   return (
     (name === "git" ? judgeGit(args) : undefined) ??
-    (removesTrees ? firstReason(operands(args), judgeTreeRemoval, place) : undefined) ??
-    firstReason(written(name, args), judgeWrite, place) ??
-    firstReason(mentioned(name, args), judgeMention, place)
+    (removesTrees ? firstReason(operands(args), judgeTreeRemoval, shell) : undefined) ??
+    firstReason(written(name, args), judgeWrite, shell) ??
+    firstReason(mentioned(name, args), judgeMention, shell)
   );
 };

@@ -3,12 +3,12 @@ import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import * as Result from "effect/Result";
 import * as Schema from "effect/Schema";
-import { diffSteps } from "../../../domain/changes/diff.ts";
+import { pausableDiff } from "../../../domain/changes/diff.ts";
 import { display } from "../../../domain/changes/encoding.ts";
 import { accessTo } from "../../../domain/permissions/paths.ts";
 import type { Verdict } from "../../../domain/permissions/permissions.ts";
 import { rewrite, type RewriteOptions } from "../../../domain/changes/rewrite.ts";
-import { inSteps } from "../../../domain/changes/steps.ts";
+import { withPauses } from "../../../domain/changes/pausable.ts";
 import { REDACTED } from "../../../domain/permissions/secrets.ts";
 import {
   authorizePath,
@@ -25,8 +25,8 @@ import { type Knowledge, WHOLE } from "./memory.ts";
 import { clip } from "./output.ts";
 import { MAX_FILE_BYTES, replaceText } from "./replace.ts";
 import { hardLinksOf, save } from "./save.ts";
-import { type Call, defineTool, refuse, text } from "./tool.ts";
-import type { Target, Workbench } from "./workbench.ts";
+import { type ActiveCall, defineTool, refuse, text } from "./tool.ts";
+import type { Target, ToolSession } from "./toolSession.ts";
 
 const file_path = text("Absolute, or relative to the working directory");
 const NOTHING = new Uint8Array();
@@ -34,15 +34,15 @@ const NOTHING = new Uint8Array();
 /** How much of a diff an approval shows. */
 const SHOWN_DIFF_BYTES = 65_536;
 
-const rewriteOptions = ({ context, memory, options }: Workbench, { path }: Target): RewriteOptions => ({
+const rewriteOptions = ({ context, memory, options }: ToolSession, { path }: Target): RewriteOptions => ({
   scrub: context.scrub,
   hidesSecret: memory.hidesSecret,
   encoding: memory.encodingOf(path),
   exact: options.exactWrites,
 });
 
-const diffOf = ({ memory }: Workbench, { path, shown }: Target, before: Uint8Array, after: Uint8Array) =>
-  diffSteps(
+const diffOf = ({ memory }: ToolSession, { path, shown }: Target, before: Uint8Array, after: Uint8Array) =>
+  pausableDiff(
     shown,
     display(before, memory.encodingOf(path)) ?? `[${before.length} bytes of binary data]\n`,
     display(after, memory.encodingOf(path)) ?? Buffer.from(after).toString(),
@@ -59,7 +59,7 @@ const UNSEEN: Record<Exclude<Knowledge, "whole">, string> = {
 };
 
 /** Why a file must not be replaced as a whole, if it has anything to lose that the model has not seen. */
-const explainUnseen = ({ memory, options }: Workbench, { path }: Target, before: Buffer, after: Uint8Array) => {
+const explainUnseen = ({ memory, options }: ToolSession, { path }: Target, before: Buffer, after: Uint8Array) => {
   if (options.blindWrites || before.length === 0 || before.equals(after)) return undefined;
   const knowledge = memory.knowledgeOf(path, before);
   if (knowledge === "whole") {
@@ -86,18 +86,18 @@ interface Change {
 }
 
 /** Shows a change for approval and makes it, unless the file is no longer the one that was shown. */
-const applyChange = Effect.fnUntraced(function* (call: Call, bench: Workbench, change: Change) {
+const applyChange = Effect.fnUntraced(function* (call: ActiveCall, session: ToolSession, change: Change) {
   const { verb, given, target, before, after, unseen } = change;
-  const diff = yield* inSteps(diffOf(bench, target, before?.bytes ?? NOTHING, after));
+  const diff = yield* withPauses(diffOf(session, target, before?.bytes ?? NOTHING, after));
   const title = `${verb} ${target.shown}`;
-  const links = yield* hardLinksOf(bench, before);
-  const verdict = yield* authorizePath(call, bench, { given, target, access: "write", title, diff });
-  const now = yield* snapshot(bench, target);
+  const links = yield* hardLinksOf(session, before);
+  const verdict = yield* authorizePath(call, session, { given, target, access: "write", title, diff });
+  const now = yield* snapshot(session, target);
   if (!isSame(now, before)) return yield* changedMeanwhile(target.shown);
   if (unseen !== undefined && !personSaw(verdict, diff)) {
     return yield* refuse(`${target.shown} was not changed. ${unseen}`);
   }
-  yield* save(bench, target.path, { before: now, after, links });
+  yield* save(session, target.path, { before: now, after, links });
   const note = links === "parted" ? " It was a hard link, and its other names keep the old content." : "";
   return { diff, note };
 });
@@ -109,17 +109,17 @@ export const Write = defineTool({
   description: `Writes a whole file, creating its directories. Read all of a file that exists before you replace it.
 Such a file keeps its encoding and line ends. To change part of a file use Edit.`,
   parameters: Schema.Struct({ file_path, content: Schema.String.annotate({ description: "The whole file" }) }),
-  run: Effect.fnUntraced(function* ({ file_path: given, content }, call, bench) {
+  run: Effect.fnUntraced(function* ({ file_path: given, content }, call, session) {
     if (Buffer.byteLength(content) > MAX_FILE_BYTES) return yield* refuse("content is larger than 16 MiB, the limit.");
-    const target = yield* bench.locate(given, "write");
-    const before = yield* snapshot(bench, target);
-    const written = rewrite(before?.bytes, content, rewriteOptions(bench, target));
+    const target = yield* session.locate(given, "write");
+    const before = yield* snapshot(session, target);
+    const written = rewrite(before?.bytes, content, rewriteOptions(session, target));
     if (Result.isFailure(written)) return yield* refuse(`${target.shown} was not written. ${written.failure}`);
     const after = written.success;
-    const unseen = before && explainUnseen(bench, target, before.bytes, after);
-    const twin = before ? undefined : yield* nearMiss(bench, target);
-    const { note } = yield* applyChange(call, bench, { verb: "Write", given, target, before, after, unseen });
-    bench.memory.see(target.path, after, WHOLE);
+    const unseen = before && explainUnseen(session, target, before.bytes, after);
+    const twin = before ? undefined : yield* nearMiss(session, target);
+    const { note } = yield* applyChange(call, session, { verb: "Write", given, target, before, after, unseen });
+    session.memory.see(target.path, after, WHOLE);
 
     const addsMask = Buffer.from(after).includes(REDACTED) && !before?.bytes.includes(REDACTED);
     const result = [
@@ -127,7 +127,7 @@ Such a file keeps its encoding and line ends. To change part of a file use Edit.
       ...(twin === undefined ? [] : [twin]),
       ...(addsMask ? [`${REDACTED} was written as plain text, with no secret behind it.`] : []),
     ];
-    return yield* withGuides(bench, target, result.join(" "));
+    return yield* withGuides(session, target, result.join(" "));
   }),
 });
 
@@ -144,54 +144,54 @@ old_string must occur once unless replace_all is set: include just enough lines 
     new_string: Schema.String.annotate({ description: "The text to put in its place, taken literally" }),
     replace_all: Schema.optionalKey(Schema.Boolean.annotate({ description: "Replace every occurrence" })),
   }),
-  run: Effect.fnUntraced(function* ({ file_path: given, old_string, new_string, replace_all = false }, call, bench) {
-    const target = yield* bench.locate(given, "write");
-    const before = yield* snapshot(bench, target);
-    if (before === undefined) return yield* missing(bench, target);
+  run: Effect.fnUntraced(function* ({ file_path: given, old_string, new_string, replace_all = false }, call, session) {
+    const target = yield* session.locate(given, "write");
+    const before = yield* snapshot(session, target);
+    if (before === undefined) return yield* missing(session, target);
     const edit = { search: old_string, replacement: new_string, all: replace_all };
-    const edited = yield* inSteps(replaceText(before.bytes, edit, rewriteOptions(bench, target)));
+    const edited = yield* withPauses(replaceText(before.bytes, edit, rewriteOptions(session, target)));
     if (Result.isFailure(edited)) return yield* refuse(`${target.shown} was not changed. ${edited.failure}`);
     const { bytes: after, count } = edited.success;
-    const { diff, note } = yield* applyChange(call, bench, { verb: "Edit", given, target, before, after });
+    const { diff, note } = yield* applyChange(call, session, { verb: "Edit", given, target, before, after });
     // An edit teaches the model nothing about the rest of the file, nor about what someone else did to it.
-    const knowledge = bench.memory.knowledgeOf(target.path, before.bytes);
-    if (knowledge !== "changed") bench.memory.see(target.path, after, knowledge === "whole" ? WHOLE : []);
-    const shown = clip(bench.context.scrub(diff), 4000);
+    const knowledge = session.memory.knowledgeOf(target.path, before.bytes);
+    if (knowledge !== "changed") session.memory.see(target.path, after, knowledge === "whole" ? WHOLE : []);
+    const shown = clip(session.context.scrub(diff), 4000);
     const result = `Edited ${target.shown} (${count} ${count === 1 ? "replacement" : "replacements"}).${note}\n${shown}`;
-    return yield* withGuides(bench, target, result);
+    return yield* withGuides(session, target, result);
   }),
 });
 
 /** The directory entry that `given` names. A link there is the thing to delete, not the way to it. */
-const locateEntry = Effect.fnUntraced(function* (bench: Workbench, given: string) {
-  const { path } = bench;
-  const parent = yield* bench.locate(path.dirname(given), "read");
+const locateEntry = Effect.fnUntraced(function* (session: ToolSession, given: string) {
+  const { path } = session;
+  const parent = yield* session.locate(path.dirname(given), "read");
   const entry = path.join(parent.path, path.basename(given));
-  if ((yield* inspect(bench, entry))?.type !== "SymbolicLink") return yield* bench.locate(given, "write");
-  if (accessTo(bench.policy, entry) !== "writable") return yield* refuse(`This session may not delete ${given}.`);
+  if ((yield* inspect(session, entry))?.type !== "SymbolicLink") return yield* session.locate(given, "write");
+  if (accessTo(session.policy, entry) !== "writable") return yield* refuse(`This session may not delete ${given}.`);
   return { path: entry, inside: parent.inside, shown: path.join(parent.shown, path.basename(given)) };
 });
 
 const MAX_SHOWN_BYTES = 1024 * 1024;
 
 /** What deleting an entry would lose, and a stamp that changes when the entry does. */
-const survey = Effect.fnUntraced(function* (bench: Workbench, given: string) {
-  const target = yield* locateEntry(bench, given);
-  const info = yield* inspect(bench, target.path);
-  if (info === undefined) return yield* missing(bench, target);
+const survey = Effect.fnUntraced(function* (session: ToolSession, given: string) {
+  const target = yield* locateEntry(session, given);
+  const info = yield* inspect(session, target.path);
+  if (info === undefined) return yield* missing(session, target);
   if (info.type === "Directory") return yield* refuse(`${target.shown} is a directory. Delete takes one file.`);
   const size = Number(info.size);
   const bytes =
     info.type === "File" && size <= MAX_FILE_BYTES
-      ? yield* Effect.orElseSucceed(readStart(bench, target.path, MAX_FILE_BYTES), () => undefined)
+      ? yield* Effect.orElseSucceed(readStart(session, target.path, MAX_FILE_BYTES), () => undefined)
       : undefined;
   const lost =
     info.type === "SymbolicLink"
-      ? `[a link to ${yield* bench.fs.readLink(target.path)}]\n`
+      ? `[a link to ${yield* session.fs.readLink(target.path)}]\n`
       : bytes && size <= MAX_SHOWN_BYTES
-        ? display(bytes, bench.memory.encodingOf(target.path))
+        ? display(bytes, session.memory.encodingOf(target.path))
         : undefined;
-  const diff = yield* inSteps(diffSteps(target.shown, lost ?? `[${size} bytes]\n`, ""));
+  const diff = yield* withPauses(pausableDiff(target.shown, lost ?? `[${size} bytes]\n`, ""));
   const stamp = [target.path, Option.getOrNull(info.ino), Option.getOrNull(info.mtime)?.getTime(), diff].join("\0");
   return { target, bytes, diff, stamp };
 });
@@ -202,16 +202,16 @@ export const Delete = defineTool({
   kind: "delete",
   description: "Deletes one file. Given a symbolic link, it deletes the link and not what the link leads to.",
   parameters: Schema.Struct({ file_path }),
-  run: Effect.fnUntraced(function* ({ file_path: given }, call, bench) {
-    const { target, bytes, diff, stamp } = yield* survey(bench, given);
+  run: Effect.fnUntraced(function* ({ file_path: given }, call, session) {
+    const { target, bytes, diff, stamp } = yield* survey(session, given);
     const verdict = yield* call.authorize("standard", { title: `Delete ${target.shown}`, paths: [target.path], diff });
-    if ((yield* survey(bench, given)).stamp !== stamp) return yield* changedMeanwhile(target.shown);
+    if ((yield* survey(session, given)).stamp !== stamp) return yield* changedMeanwhile(target.shown);
     // A file need not be read to be deleted. But one that was may have been judged by content that it no longer has.
-    const stale = bytes && !bench.options.blindWrites && bench.memory.knowledgeOf(target.path, bytes) === "changed";
+    const stale = bytes && !session.options.blindWrites && session.memory.knowledgeOf(target.path, bytes) === "changed";
     if (stale && !personSaw(verdict, diff)) {
       return yield* refuse(`${target.shown} was not deleted. ${UNSEEN.changed}, to see whether it should still go.`);
     }
-    yield* bench.fs.remove(target.path);
-    return yield* withGuides(bench, target, `Deleted ${target.shown}.`);
+    yield* session.fs.remove(target.path);
+    return yield* withGuides(session, target, `Deleted ${target.shown}.`);
   }),
 });

@@ -23,15 +23,15 @@ Output over ${OUTPUT_CHARS} characters loses its middle. Prefer Read, Grep, Glob
     timeout_ms: count(`When to kill it: ${DEFAULT_TIMEOUT_MS} by default, ${MAX_TIMEOUT_MS} at most`),
   }),
   works: ({ runtime, environment }) => !runtime.lacks?.("bash", environment.PATH),
-  run: Effect.fnUntraced(function* ({ command: written, timeout_ms = DEFAULT_TIMEOUT_MS }, call, bench) {
+  run: Effect.fnUntraced(function* ({ command: written, timeout_ms = DEFAULT_TIMEOUT_MS }, call, session) {
     if (Buffer.byteLength(written) > MAX_COMMAND_BYTES) {
       return yield* refuse("The command is longer than 128 KiB. Put its text in a file with Write.");
     }
-    const mode = bench.options.bashApproval ?? "gated";
+    const mode = session.options.bashApproval ?? "gated";
     // The model's own words are checked: an interceptor's wrapper would hide the program from the rules.
-    const hazard = mode === "raw" ? undefined : checkCommand(written, bench.policy, bench.environment);
+    const hazard = mode === "raw" ? undefined : checkCommand(written, session.policy, session.environment);
     if (hazard !== undefined) {
-      if (mode === "gated" && bench.context.profile !== "ask") {
+      if (mode === "gated" && session.context.profile !== "ask") {
         return yield* refuse(
           `The safety check refused this command, because ${hazard}. If the task needs that, ask the user to run it. If not, write a plainer command, with its programs and paths spelled out.`,
         );
@@ -39,9 +39,9 @@ Output over ${OUTPUT_CHARS} characters loses its middle. Prefer Read, Grep, Glob
       const message = `The safety check flagged a command, because ${hazard}.`;
       call.channel.emit({ type: "notice", level: "warning", code: "command_flagged", message });
     }
-    const command = yield* intercept(bench, written);
+    const command = yield* intercept(session, written);
     yield* call.authorize(hazard === undefined ? "standard" : "flagged", { title: command, command });
-    return yield* report(yield* execute(bench, command, { timeoutMs: Math.min(timeout_ms, MAX_TIMEOUT_MS) }));
+    return yield* report(yield* execute(session, command, { timeoutMs: Math.min(timeout_ms, MAX_TIMEOUT_MS) }));
   }),
 });
 
@@ -55,17 +55,17 @@ export const makeRunCommand = ({ runDeclaredCommand: declared }: HostPorts = {})
     description: `Runs a command that the project has declared, such as its tests or its linter, by name.${known}`,
     parameters: Schema.Struct({ name: text("The name of the declared command") }),
     works: () => table.size > 0 || Predicate.isFunction(declared),
-    run: Effect.fnUntraced(function* ({ name }, call, bench) {
+    run: Effect.fnUntraced(function* ({ name }, call, session) {
       if (declared === undefined)
         return yield* refuse("exit 1: no declared-command runner is configured for this session");
-      const { sessionId, workdir } = bench.context;
+      const { sessionId, workdir } = session.context;
       const line = Predicate.isFunction(declared)
         ? yield* invoke((signal) => declared(name, { sessionId, workdir, signal })).pipe(Effect.catch(refuse))
         : table.get(name);
       if (!Schema.is(CommandLine)(line)) return yield* refuse(`The project declares no command named ${name}.${known}`);
-      const command = yield* intercept(bench, line);
+      const command = yield* intercept(session, line);
       yield* call.authorize("standard", { title: spell(command), command: spell(command) });
-      return yield* report(yield* execute(bench, command, { timeoutMs: MAX_TIMEOUT_MS }));
+      return yield* report(yield* execute(session, command, { timeoutMs: MAX_TIMEOUT_MS }));
     }),
   });
 };

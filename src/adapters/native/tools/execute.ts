@@ -15,7 +15,7 @@ import type { CommandLine } from "./options.ts";
 import { makeExcerpt } from "./output.ts";
 import { makeTerminal } from "./terminal.ts";
 import { refuse, type ToolError } from "./tool.ts";
-import type { Workbench } from "./workbench.ts";
+import type { ToolSession } from "./toolSession.ts";
 
 /** How long a command may run unless the model says otherwise, and the most that it may ask for. */
 export const DEFAULT_TIMEOUT_MS = 120_000;
@@ -52,29 +52,29 @@ const argvOf = (line: CommandLine): ReadonlyArray<string> =>
   typeof line === "string" ? ["bash", "--norc", "-c", 'exec "$BASH" --norc -c -- "$1" bash 2>&1', "bash", line] : line;
 
 const run = Effect.fnUntraced(function* (
-  bench: Workbench,
+  session: ToolSession,
   line: CommandLine,
   options: ExecuteOptions,
   undone: (explanation: string) => void,
 ) {
   const { timeoutMs = DEFAULT_TIMEOUT_MS, outputChars = OUTPUT_CHARS } = options;
-  if (bench.virtual) return yield* refuse(NO_PROGRAMS);
-  const policy = { ...(yield* bench.commandPolicy), ...options.access };
+  if (session.virtual) return yield* refuse(NO_PROGRAMS);
+  const policy = { ...(yield* session.commandPolicy), ...options.access };
   const [program = "", ...args] = argvOf(line);
   if (args.some((arg) => arg.includes("\0"))) return yield* refuse("A command cannot hold a NUL character.");
-  const command = { command: program, args, cwd: policy.workdir, env: options.env ?? bench.environment };
+  const command = { command: program, args, cwd: policy.workdir, env: options.env ?? session.environment };
   const stopped = yield* Deferred.make<void>();
   const stop = () => void Deferred.doneUnsafe(stopped, Effect.void);
-  const observer = bench.options.sandbox?.strict ? undefined : { undone, stop };
-  const process = yield* bench.runtime.spawn(
-    bench.sandbox ? yield* bench.sandbox.wrap(command, policy, [], observer) : command,
+  const observer = session.options.sandbox?.strict ? undefined : { undone, stop };
+  const process = yield* session.runtime.spawn(
+    session.sandbox ? yield* session.sandbox.wrap(command, policy, [], observer) : command,
   );
   process.closeInput();
   yield* Effect.forkScoped(Effect.andThen(Deferred.await(stopped), process.kill));
 
   const gather = (bytes: Stream.Stream<Uint8Array>) => {
     const excerpt = makeExcerpt(outputChars);
-    const terminal = options.verbatim || bench.options.rawOutput ? undefined : makeTerminal(excerpt.add);
+    const terminal = options.verbatim || session.options.rawOutput ? undefined : makeTerminal(excerpt.add);
     const add = terminal?.write ?? excerpt.add;
     return Stream.runForEach(Stream.decodeText(bytes), (chunk) => Effect.sync(() => add(chunk))).pipe(
       Effect.map(() => terminal?.end()),
@@ -97,11 +97,15 @@ const run = Effect.fnUntraced(function* (
 const REFUSED_WRITE = /read-only file system|(device or )?resource busy|EROFS|EBUSY|could not write config file/i;
 
 /** Runs a command in the sandbox, with no input. When it exits, whatever it left running is killed. */
-export const execute = Effect.fnUntraced(function* (bench: Workbench, line: CommandLine, options: ExecuteOptions = {}) {
+export const execute = Effect.fnUntraced(function* (
+  session: ToolSession,
+  line: CommandLine,
+  options: ExecuteOptions = {},
+) {
   const undone = new Set<string>();
-  const ended = yield* run(bench, line, options, (explanation) => undone.add(explanation));
+  const ended = yield* run(session, line, options, (explanation) => undone.add(explanation));
   const hint =
-    bench.sandbox && REFUSED_WRITE.test(ended.stdout + ended.stderr)
+    session.sandbox && REFUSED_WRITE.test(ended.stdout + ended.stderr)
       ? "The sandbox allows writes only in the working directory and $TMPDIR, and none to git's configuration and hooks or to agents' configuration. Run a tool that writes in the home directory with HOME=$TMPDIR. For anything else, ask the user."
       : undefined;
   return { ...ended, hint, undone: [...undone] } satisfies Outcome;
@@ -129,7 +133,7 @@ export const spell = (line: CommandLine): string =>
   typeof line === "string" ? line : line.map((arg) => (/^[\w@%+=:,./-]+$/.test(arg) ? arg : shellWord(arg))).join(" ");
 
 /** The command after the host's interceptor. A failure or an invalid rewrite leaves it as it was. */
-export const intercept = <C extends CommandLine>({ options, context }: Workbench, line: C): Effect.Effect<C> => {
+export const intercept = <C extends CommandLine>({ options, context }: ToolSession, line: C): Effect.Effect<C> => {
   const interceptor = options.hostPorts?.commandInterceptor;
   if (interceptor === undefined) return Effect.succeed(line);
   const { sessionId, workdir } = context;

@@ -5,16 +5,16 @@ import type { PlatformError } from "effect/PlatformError";
 import * as Stream from "effect/Stream";
 import { describeDifference, fold } from "../../../domain/changes/lookalikes.ts";
 import { MAX_FILE_BYTES } from "./replace.ts";
-import { type Call, refuse } from "./tool.ts";
-import type { Target, Workbench } from "./workbench.ts";
+import { type ActiveCall, refuse } from "./tool.ts";
+import type { Target, ToolSession } from "./toolSession.ts";
 
 /** What is at a path, without following a link there. `undefined` when nothing is. */
-export const inspect = ({ fs }: Workbench, path: string): Effect.Effect<File.Info | undefined, PlatformError> =>
+export const inspect = ({ fs }: ToolSession, path: string): Effect.Effect<File.Info | undefined, PlatformError> =>
   Effect.catchReason(fs.lstat(path), "PlatformError", "NotFound", () => Effect.undefined);
 
 /** As `inspect`, but refuses all except a regular file: opening a FIFO or a device can block for ever. */
-export const inspectFile = Effect.fnUntraced(function* (bench: Workbench, { path, shown }: Target) {
-  const info = yield* inspect(bench, path);
+export const inspectFile = Effect.fnUntraced(function* (session: ToolSession, { path, shown }: Target) {
+  const info = yield* inspect(session, path);
   if (info === undefined || info.type === "File") return info;
   return yield* refuse(
     info.type === "Directory"
@@ -28,19 +28,19 @@ const alike = (name: string): string => fold(name).replaceAll("\\", "").toLowerC
 
 /** Says which path is really there, if one differs from the target only by case, spacing or look-alike characters. */
 export const nearMiss = Effect.fnUntraced(
-  function* (bench: Workbench, target: Target) {
-    const { fs, path, policy } = bench;
+  function* (session: ToolSession, target: Target) {
+    const { fs, path, policy } = session;
     let found = target.inside ? policy.workdir : path.parse(target.path).root;
     for (const name of path.relative(found, target.path).split(path.sep)) {
-      const directory = yield* bench.locate(found, "read").pipe(Effect.orElseSucceed(() => undefined));
+      const directory = yield* session.locate(found, "read").pipe(Effect.orElseSucceed(() => undefined));
       if (target.inside && !directory?.inside) return undefined;
-      const there = (yield* inspect(bench, path.join(found, name))) !== undefined;
+      const there = (yield* inspect(session, path.join(found, name))) !== undefined;
       const real = there ? name : (yield* fs.readDirectory(found)).find((entry) => alike(entry) === alike(name));
       if (real === undefined) return undefined;
       found = path.join(found, real);
     }
     // A name that the session may not see is not given away.
-    yield* bench.locate(found, "read");
+    yield* session.locate(found, "read");
     const shown = target.inside ? path.relative(policy.workdir, found).replaceAll(path.sep, "/") : found;
     return `There is ${JSON.stringify(shown)}, which looks the same. ${describeDifference(shown, target.shown)}`.trim();
   },
@@ -49,12 +49,12 @@ export const nearMiss = Effect.fnUntraced(
 
 /** Says so if a file of that name is in a directory further up. Models make up a `src/` for a file that has none. */
 const furtherUp = Effect.fnUntraced(
-  function* (bench: Workbench, target: Target) {
+  function* (session: ToolSession, target: Target) {
     const directories = target.inside ? target.shown.split("/") : [];
     const name = directories.pop() ?? "";
     while (directories.pop() !== undefined) {
-      const found = yield* bench.locate([...directories, name].join("/"), "read");
-      if (found.inside && (yield* inspect(bench, found.path))?.type === "File")
+      const found = yield* session.locate([...directories, name].join("/"), "read");
+      if (found.inside && (yield* inspect(session, found.path))?.type === "File")
         return `There is ${JSON.stringify(found.shown)}.`;
     }
     return undefined;
@@ -63,15 +63,15 @@ const furtherUp = Effect.fnUntraced(
 );
 
 /** Ends a call that named a file which is not there. */
-export const missing = Effect.fnUntraced(function* (bench: Workbench, target: Target) {
-  const hint = (yield* nearMiss(bench, target)) ?? (yield* furtherUp(bench, target));
+export const missing = Effect.fnUntraced(function* (session: ToolSession, target: Target) {
+  const hint = (yield* nearMiss(session, target)) ?? (yield* furtherUp(session, target));
   return yield* refuse(
-    `${target.shown} does not exist. ${hint ?? `Look for it with the Glob pattern **/${bench.path.basename(target.path)}`}`,
+    `${target.shown} does not exist. ${hint ?? `Look for it with the Glob pattern **/${session.path.basename(target.path)}`}`,
   );
 });
 
 /** At most the first `limit` bytes of a regular file. */
-export const readStart = ({ fs }: Workbench, path: string, limit: number): Effect.Effect<Buffer, PlatformError> =>
+export const readStart = ({ fs }: ToolSession, path: string, limit: number): Effect.Effect<Buffer, PlatformError> =>
   Effect.map(Stream.runCollect(fs.stream(path, { bytesToRead: limit })), (chunks) => Buffer.concat(chunks));
 
 /** A file as it was at one moment. */
@@ -81,13 +81,13 @@ export interface Snapshot {
 }
 
 /** Reads a file that is about to be changed. `undefined` when there is none. */
-export const snapshot = Effect.fnUntraced(function* (bench: Workbench, target: Target) {
-  const info = yield* inspectFile(bench, target);
+export const snapshot = Effect.fnUntraced(function* (session: ToolSession, target: Target) {
+  const info = yield* inspectFile(session, target);
   if (info === undefined) return undefined;
   if (Number(info.size) > MAX_FILE_BYTES) return yield* refuse(`${target.shown} is larger than 16 MiB, the limit.`);
   // A rename needs no permission on the file itself, so it would get past this.
   if ((info.mode & 0o222) === 0) return yield* refuse(`${target.shown} is marked read-only.`);
-  return { bytes: yield* readStart(bench, target.path, MAX_FILE_BYTES + 1), info } satisfies Snapshot;
+  return { bytes: yield* readStart(session, target.path, MAX_FILE_BYTES + 1), info } satisfies Snapshot;
 });
 
 /** Ends a call whose subject is no longer what was approved. */
@@ -96,13 +96,13 @@ export const changedMeanwhile = (shown: string) =>
 
 /** Gets permission for a path, then makes sure that no link on the way was turned elsewhere meanwhile. */
 export const authorizePath = Effect.fnUntraced(function* (
-  call: Call,
-  bench: Workbench,
+  call: ActiveCall,
+  session: ToolSession,
   request: { given: string; target: Target; access: "read" | "write"; title: string; diff?: string | undefined },
 ) {
   const { given, target, access, title, diff } = request;
   const gate = access === "read" && target.inside ? "workdir_read" : "standard";
   const verdict = yield* call.authorize(gate, { title, paths: [target.path], diff });
-  if ((yield* bench.locate(given, access)).path !== target.path) yield* changedMeanwhile(target.shown);
+  if ((yield* session.locate(given, access)).path !== target.path) yield* changedMeanwhile(target.shown);
   return verdict;
 });

@@ -7,7 +7,7 @@ import { intercept, OUTPUT_CHARS, report, spell } from "./execute.ts";
 import { inspect } from "./files.ts";
 import { hasGit, openRepository } from "./repository.ts";
 import { defineTool, refuse } from "./tool.ts";
-import type { Workbench } from "./workbench.ts";
+import type { ToolSession } from "./toolSession.ts";
 
 const excluding = (pathspec: string): string => {
   const [, magic, rest] = /^(?::\(([^)]*)\)|:[!^]:?)?(.*)$/s.exec(pathspec) ?? [];
@@ -15,16 +15,16 @@ const excluding = (pathspec: string): string => {
 };
 
 /** Holds each operand to the path policy, and says what kind of file each of those that are paths is. */
-const checkOperands = Effect.fnUntraced(function* (bench: Workbench, { operands }: GitQuery) {
+const checkOperands = Effect.fnUntraced(function* (session: ToolSession, { operands }: GitQuery) {
   const types: Array<string> = [];
   for (const [index, operand] of operands.entries()) {
     if (operand === "--" || operand === "") continue;
     // Given a path outside the repository, `git diff` compares any two files on the machine.
     for (const candidate of new Set([operand, operand.replace(/^[^:]*:(\d:)?/, "") || "."])) {
-      const target = yield* bench.locate(candidate, "read");
+      const target = yield* session.locate(candidate, "read");
       if (!target.inside) return yield* refuse(`${operand} is outside the working directory.`);
       if (candidate !== operand) continue;
-      const info = yield* Effect.orElseSucceed(inspect(bench, target.path), () => undefined);
+      const info = yield* Effect.orElseSucceed(inspect(session, target.path), () => undefined);
       if (info !== undefined || operands.lastIndexOf("--", index) >= 0) types.push(info?.type ?? "Unknown");
     }
   }
@@ -42,13 +42,13 @@ export const Git = defineTool({
     }),
   }),
   works: hasGit,
-  run: Effect.fnUntraced(function* ({ args }, call, bench) {
+  run: Effect.fnUntraced(function* ({ args }, call, session) {
     const parsed = parseGitArgs(args);
     if (Result.isFailure(parsed)) return yield* refuse(parsed.failure);
     const { head, operands, takesPathspecs } = parsed.success;
-    const named = yield* checkOperands(bench, parsed.success);
+    const named = yield* checkOperands(session, parsed.success);
 
-    const { policy, path, protectedPaths } = bench;
+    const { policy, path, protectedPaths } = session;
     const hidden = policy.hidden
       .filter((entry) => isWithinRoots(entry, [policy.workdir]))
       .map((entry) => `:(literal)${path.relative(policy.workdir, entry)}`);
@@ -62,9 +62,9 @@ export const Git = defineTool({
     const everyCommit = exclusions.length > 0 && named.length === 0 && /^(log|show)$/.test(head[0] ?? "");
     const argv = ["git", ...head, ...(everyCommit ? ["--full-history", "--sparse"] : []), ...operands, ...exclusions];
 
-    const command = yield* intercept(bench, argv);
+    const command = yield* intercept(session, argv);
     yield* call.authorize("workdir_read", { title: spell(["git", ...args]), command: spell(command) });
-    const repository = yield* openRepository(bench);
+    const repository = yield* openRepository(session);
     return yield* report(yield* repository.run(command, { outputChars: OUTPUT_CHARS }));
   }),
 });

@@ -8,14 +8,14 @@ import { report } from "./execute.ts";
 import { changedMeanwhile } from "./files.ts";
 import { hasGit, openRepository, type Repository, stdoutOf } from "./repository.ts";
 import { defineTool, refuse, text } from "./tool.ts";
-import type { Workbench } from "./workbench.ts";
+import type { ToolSession } from "./toolSession.ts";
 
 const LITERAL = { GIT_LITERAL_PATHSPECS: "1" };
 const DIFF = ["diff", "--cached", "--no-ext-diff", "--no-textconv", "--no-renames", "--relative"];
 const fields = (output: string): Array<string> => output.split("\0").slice(0, -1);
 
 /** Refuses a path that the host keeps for itself. */
-const checkPath = ({ policy, path, protectedPaths }: Workbench, refused: PathFilter.PathFilter, file: string) => {
+const checkPath = ({ policy, path, protectedPaths }: ToolSession, refused: PathFilter.PathFilter, file: string) => {
   const absolute = path.join(policy.workdir, file);
   const owned = [protectedPaths.projectStateDir, protectedPaths.trustStoreFile].flatMap((entry) =>
     entry === undefined ? [] : [path.resolve(policy.workdir, entry)],
@@ -30,10 +30,10 @@ const checkPath = ({ policy, path, protectedPaths }: Workbench, refused: PathFil
 };
 
 /** Works out what a commit of `paths` would hold, in an index and an object store of its own. */
-const rehearse = Effect.fnUntraced(function* (bench: Workbench, { run }: Repository, paths: ReadonlyArray<string>) {
-  const { path, policy } = bench;
+const rehearse = Effect.fnUntraced(function* (session: ToolSession, { run }: Repository, paths: ReadonlyArray<string>) {
+  const { path, policy } = session;
   const objects = yield* run(["git", "rev-parse", "--git-path", "objects"]).pipe(Effect.flatMap(stdoutOf));
-  const stage = yield* Effect.orDie(bench.temporary);
+  const stage = yield* Effect.orDie(session.temporary);
   const env = {
     ...LITERAL,
     GIT_INDEX_FILE: path.join(stage, "index"),
@@ -70,10 +70,10 @@ Hooks do not run. Write the message in the style of the project's log.`,
       .annotate({ description: "Files or directories, not patterns" })
       .check(Schema.isMinLength(1)),
   }),
-  works: (bench) => (bench.protectedPaths.gitIgnorePatterns ?? []).length > 0 && hasGit(bench),
-  run: Effect.fnUntraced(function* ({ message, paths: given }, call, bench) {
-    const { path, policy } = bench;
-    const patterns = bench.protectedPaths.gitIgnorePatterns ?? [];
+  works: (session) => (session.protectedPaths.gitIgnorePatterns ?? []).length > 0 && hasGit(session),
+  run: Effect.fnUntraced(function* ({ message, paths: given }, call, session) {
+    const { path, policy } = session;
+    const patterns = session.protectedPaths.gitIgnorePatterns ?? [];
     if (patterns.length === 0) {
       return yield* refuse(
         "GitCommit refuses every path, because the application has not set hostPorts.protectedPaths.gitIgnorePatterns. Nothing was staged. Tell the user.",
@@ -88,14 +88,14 @@ Hooks do not run. Write the message in the style of the project's log.`,
       Effect.fnUntraced(function* (entry) {
         const absolute = path.resolve(policy.workdir, entry);
         if (absolute === policy.workdir) return ".";
-        const parent = yield* bench.locate(path.dirname(absolute), "read");
+        const parent = yield* session.locate(path.dirname(absolute), "read");
         if (!parent.inside) return yield* refuse(`${entry} is outside the working directory.`);
         return path.join(parent.shown, path.basename(absolute)).replaceAll(path.sep, "/");
       }),
     );
-    for (const file of paths) yield* checkPath(bench, refused, file);
+    for (const file of paths) yield* checkPath(session, refused, file);
 
-    const repository = yield* openRepository(bench);
+    const repository = yield* openRepository(session);
     const git = (...args: ReadonlyArray<string>) =>
       repository.run(["git", "-c", "user.useConfigOnly=true", ...args], { env: LITERAL, writable: policy.writable });
     if (
@@ -103,8 +103,8 @@ Hooks do not run. Write the message in the style of the project's log.`,
     ) {
       return yield* refuse("Git does not know who the user is. Ask them to set user.name and user.email.");
     }
-    const { files, filters, diff } = yield* rehearse(bench, repository, paths);
-    for (const file of files) yield* checkPath(bench, refused, file);
+    const { files, filters, diff } = yield* rehearse(session, repository, paths);
+    for (const file of files) yield* checkPath(session, refused, file);
     const filtered = filters.find(([, , filter]) => repository.requiredFilters.includes(filter));
     if (filtered !== undefined) {
       return yield* refuse(
@@ -114,7 +114,7 @@ Hooks do not run. Write the message in the style of the project's log.`,
 
     const title = `git commit: ${message.trim().replace(/\n.*/s, "")}`;
     yield* call.authorize("standard", { title, paths: files.map((file) => path.join(policy.workdir, file)), diff });
-    if ((yield* rehearse(bench, repository, paths)).diff !== diff)
+    if ((yield* rehearse(session, repository, paths)).diff !== diff)
       return yield* changedMeanwhile("What would be committed");
     // `commit --only` takes only paths that git knows. The rehearsal has shown that none of these is ignored.
     yield* Effect.flatMap(git("update-index", "--add", "--remove", "--", ...files), stdoutOf);

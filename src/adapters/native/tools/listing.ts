@@ -3,8 +3,8 @@ import * as GlobPattern from "effect/Glob";
 import { describeDifference, fold } from "../../../domain/changes/lookalikes.ts";
 import { isWithinRoots, PRIVATE_DIRECTORIES } from "../../../domain/permissions/paths.ts";
 import { authorizePath, inspect, inspectFile, missing } from "./files.ts";
-import { type Call, refuse } from "./tool.ts";
-import type { Target, Workbench } from "./workbench.ts";
+import { type ActiveCall, refuse } from "./tool.ts";
+import type { Target, ToolSession } from "./toolSession.ts";
 
 /** The files that a search covers. */
 export interface Listing {
@@ -16,7 +16,7 @@ export interface Listing {
 }
 
 /** Splits a pattern into the path that it starts with and the rest. `app/[id]` is a path where it exists. */
-const splitPattern = Effect.fnUntraced(function* ({ fs, path, policy }: Workbench, pattern: string) {
+const splitPattern = Effect.fnUntraced(function* ({ fs, path, policy }: ToolSession, pattern: string) {
   const segments = pattern.split("/");
   const upTo = (end: number) => segments.slice(0, end).join("/") || (end > 0 && pattern.startsWith("/") ? "/" : ".");
   for (const [index, segment] of segments.entries()) {
@@ -30,21 +30,21 @@ const splitPattern = Effect.fnUntraced(function* ({ fs, path, policy }: Workbenc
   return { base: pattern, rest: undefined };
 });
 
-const relative = ({ path }: Workbench, from: string, to: string): string =>
+const relative = ({ path }: ToolSession, from: string, to: string): string =>
   path.relative(from, to).replaceAll(path.sep, "/");
 
 /** What matches below a real directory and is not hidden. A name that ends in a slash is a link, yet to be judged. */
-const globVisible = Effect.fnUntraced(function* (bench: Workbench, cwd: string, pattern: string, gitignore = true) {
-  const hidden = [...bench.policy.hidden, ...PRIVATE_DIRECTORIES]
-    .filter((entry) => entry.startsWith(cwd + bench.path.sep))
-    .map((entry) => relative(bench, cwd, entry));
+const globVisible = Effect.fnUntraced(function* (session: ToolSession, cwd: string, pattern: string, gitignore = true) {
+  const hidden = [...session.policy.hidden, ...PRIVATE_DIRECTORIES]
+    .filter((entry) => entry.startsWith(cwd + session.path.sep))
+    .map((entry) => relative(session, cwd, entry));
   const literally = (entry: string) => GlobPattern.escape(entry).replace(/[()!]/g, "\\$&");
   const ignore = [...hidden.map(literally), ...(gitignore ? [] : ["**/.git"])];
   const options = { cwd, ignore, gitignore, links: true };
   // The runtime may be the embedder's own, so what must stay unseen does not rest on its reading of a pattern.
   const visible = (file: string) =>
     !/^\/|(^|\/)\.\.\//.test(file) && !hidden.some((entry) => file === entry || file.startsWith(`${entry}/`));
-  return (yield* bench.runtime.glob(pattern, options)).filter(visible);
+  return (yield* session.runtime.glob(pattern, options)).filter(visible);
 });
 
 const matcherOf = (pattern: string): ((name: string) => boolean) => {
@@ -56,23 +56,23 @@ const matcherOf = (pattern: string): ((name: string) => boolean) => {
  * The files that match, each as its name and its real path. Links are followed where they stay in the workdir and the
  * policy allows it. What a linked directory holds is listed once, under its own name if that matches too.
  */
-const findFiles = Effect.fnUntraced(function* (bench: Workbench, directory: string, pattern: string) {
-  const entries = yield* globVisible(bench, directory, pattern);
+const findFiles = Effect.fnUntraced(function* (session: ToolSession, directory: string, pattern: string) {
+  const entries = yield* globVisible(session, directory, pattern);
   const found = new Map(entries.filter((name) => !name.endsWith("/")).map((name) => [name, name]));
   const links = entries.filter((name) => name.endsWith("/")).toSorted();
   if (links.length === 0) return found;
 
   const [matches, listed, entered] = [matcherOf(pattern), new Set(found.keys()), new Set<string>()];
   for (const link of links) {
-    const target = yield* Effect.orElseSucceed(bench.locate(`${directory}/${link}`, "read"), () => undefined);
+    const target = yield* Effect.orElseSucceed(session.locate(`${directory}/${link}`, "read"), () => undefined);
     if (!target?.inside) continue;
-    const type = (yield* Effect.orElseSucceed(inspect(bench, target.path), () => undefined))?.type;
+    const type = (yield* Effect.orElseSucceed(inspect(session, target.path), () => undefined))?.type;
     if (type === "File" && matches(link.slice(0, -1)))
-      found.set(link.slice(0, -1), relative(bench, directory, target.path));
+      found.set(link.slice(0, -1), relative(session, directory, target.path));
     if (type !== "Directory" || entered.has(target.path) || isWithinRoots(directory, [target.path])) continue;
     entered.add(target.path);
-    for (const name of yield* globVisible(bench, target.path, "**")) {
-      const file = relative(bench, directory, `${target.path}/${name}`);
+    for (const name of yield* globVisible(session, target.path, "**")) {
+      const file = relative(session, directory, `${target.path}/${name}`);
       if (name.endsWith("/")) links.push(link + name);
       else if (!listed.has(file) && matches(link + name)) {
         listed.add(file);
@@ -84,17 +84,17 @@ const findFiles = Effect.fnUntraced(function* (bench: Workbench, directory: stri
 });
 
 /** What a pattern that matches nothing may have meant: files that git ignores, or names that only look the same. */
-const findInstead = Effect.fnUntraced(function* (bench: Workbench, { path, shown }: Target, pattern: string) {
+const findInstead = Effect.fnUntraced(function* (session: ToolSession, { path, shown }: Target, pattern: string) {
   const deep = pattern.includes("**");
   const everything = deep ? "**" : pattern.replace(/[^/]+/g, "*");
   // A search of the whole workdir would end up in every dependency.
   if (!deep || shown !== ".") {
-    const names = (yield* globVisible(bench, path, everything, false)).filter(matcherOf(pattern));
+    const names = (yield* globVisible(session, path, everything, false)).filter(matcherOf(pattern));
     if (names.length > 0) return { names, notes: ["[Only files that git ignores match.]"] };
   }
   if (!/[ '"\P{ASCII}]/u.test(pattern)) return { names: [], notes: [] };
   const matches = matcherOf(fold(pattern));
-  const names = (yield* globVisible(bench, path, everything)).filter(
+  const names = (yield* globVisible(session, path, everything)).filter(
     (name) => !name.endsWith("/") && matches(fold(name)),
   );
   const note = `[These names only look like the pattern. ${describeDifference(names.join(""), pattern)}`;
@@ -103,31 +103,32 @@ const findInstead = Effect.fnUntraced(function* (bench: Workbench, { path, shown
 
 /** Gets permission for a search, and lists the files that a path or a pattern stands for. */
 export const listFiles = Effect.fnUntraced(function* (
-  call: Call,
-  bench: Workbench,
+  call: ActiveCall,
+  session: ToolSession,
   pattern: string,
   title: (where: string) => string,
 ) {
-  const { path } = bench;
-  const { base, rest } = yield* splitPattern(bench, pattern);
-  const target = yield* bench.locate(base, "read");
+  const { path } = session;
+  const { base, rest } = yield* splitPattern(session, pattern);
+  const target = yield* session.locate(base, "read");
   if (path.dirname(target.path) === target.path) return yield* refuse("Search a directory, not the whole machine.");
   const shown = (file: string) => (target.shown === "." ? file : `${target.shown}/${file}`);
-  yield* authorizePath(call, bench, {
+  yield* authorizePath(call, session, {
     given: base,
     target,
     access: "read",
     title: title(rest ? shown(rest) : target.shown),
   });
 
-  if ((yield* inspect(bench, target.path))?.type !== "Directory") {
-    if (rest !== undefined || (yield* inspectFile(bench, target)) === undefined) return yield* missing(bench, target);
+  if ((yield* inspect(session, target.path))?.type !== "Directory") {
+    if (rest !== undefined || (yield* inspectFile(session, target)) === undefined)
+      return yield* missing(session, target);
     const files = [{ file: path.basename(target.path), shown: target.shown }];
     return { directory: path.dirname(target.path), files, notes: [] } satisfies Listing as Listing;
   }
-  const found = yield* findFiles(bench, target.path, rest ?? "**");
+  const found = yield* findFiles(session, target.path, rest ?? "**");
   const { names, notes } =
-    found.size > 0 ? { names: [...found.keys()], notes: [] } : yield* findInstead(bench, target, rest ?? "**");
+    found.size > 0 ? { names: [...found.keys()], notes: [] } : yield* findInstead(session, target, rest ?? "**");
   const files = names.toSorted().map((name) => ({ file: found.get(name) ?? name, shown: shown(name) }));
   return { directory: target.path, files, notes } satisfies Listing;
 });

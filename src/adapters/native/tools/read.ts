@@ -8,7 +8,7 @@ import { withGuides } from "./guides.ts";
 import { END, type Range } from "./memory.ts";
 import { MAX_FILE_BYTES } from "./replace.ts";
 import { count, defineTool, refuse, text } from "./tool.ts";
-import type { Workbench } from "./workbench.ts";
+import type { ToolSession } from "./toolSession.ts";
 
 const PAGE_LINES = 2000;
 /** The most that one call shows. A longer line is read in parts. */
@@ -60,7 +60,7 @@ const linesOf = <E>(chunks: Stream.Stream<string, E>, end: string, startOf: (num
 };
 
 /** A file's bytes: `start`, which has been read, and then what follows it. */
-const bytesFrom = ({ fs }: Workbench, path: string, start: Uint8Array) => {
+const bytesFrom = ({ fs }: ToolSession, path: string, start: Uint8Array) => {
   const chunks = Array.from({ length: Math.ceil(start.length / CHUNK_BYTES) }, (_, index) =>
     start.subarray(index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES),
   );
@@ -76,7 +76,7 @@ interface Request {
 }
 
 /** Gathers the lines that were asked for, as far as they fit. `add` says whether it wants another. */
-const makePage = ({ context: { scrub }, memory }: Workbench, { offset, limit, column }: Request) => {
+const makePage = ({ context: { scrub }, memory }: ToolSession, { offset, limit, column }: Request) => {
   const [rows, ranges, notes]: [Array<string>, Array<Range>, Array<string>] = [[], [], []];
   /** `lines` is how many were looked at, and `end` is where the last that is shown ends. */
   const page = { rows, ranges, notes, lines: 0, end: 0, more: false };
@@ -129,19 +129,19 @@ When you need several files, read them all in one response.`,
       Schema.String.annotate({ description: "Only for a file that is not UTF-8: its encoding, such as shift_jis" }),
     ),
   }),
-  run: Effect.fnUntraced(function* ({ file_path, offset, limit = PAGE_LINES, column, encoding: label }, call, bench) {
-    const target = yield* bench.locate(file_path, "read");
-    yield* authorizePath(call, bench, { given: file_path, target, access: "read", title: `Read ${target.shown}` });
-    const info = yield* inspectFile(bench, target);
-    if (info === undefined) return yield* missing(bench, target);
-    const named = label ? encodingNamed(label) : bench.memory.encodingOf(target.path);
+  run: Effect.fnUntraced(function* ({ file_path, offset, limit = PAGE_LINES, column, encoding: label }, call, session) {
+    const target = yield* session.locate(file_path, "read");
+    yield* authorizePath(call, session, { given: file_path, target, access: "read", title: `Read ${target.shown}` });
+    const info = yield* inspectFile(session, target);
+    if (info === undefined) return yield* missing(session, target);
+    const named = label ? encodingNamed(label) : session.memory.encodingOf(target.path);
     if (label && named === undefined) return yield* refuse(`${label} is not an encoding that Read knows.`);
     // All of a file that Write could replace is read at once, so that what is shown is what is remembered.
-    const start = yield* readStart(bench, target.path, MAX_FILE_BYTES + 1);
+    const start = yield* readStart(session, target.path, MAX_FILE_BYTES + 1);
     const remember = (ranges: ReadonlyArray<Range>, encoding?: string) => {
       if (start.length > MAX_FILE_BYTES) return;
-      if (bench.memory.knowledgeOf(target.path, start) !== "whole") bench.memory.withhold(target.path);
-      bench.memory.see(target.path, start, ranges, encoding);
+      if (session.memory.knowledgeOf(target.path, start) !== "whole") session.memory.withhold(target.path);
+      session.memory.see(target.path, start, ranges, encoding);
     };
     const encoding = sniff(start, named);
     if (encoding === undefined) {
@@ -150,8 +150,8 @@ When you need several files, read them all in one response.`,
     }
 
     const request = { offset: offset || 1, limit, column: column || undefined };
-    const { page, add } = makePage(bench, request);
-    const decoded = Stream.decodeText(bytesFrom(bench, target.path, start), { encoding: encoding.name });
+    const { page, add } = makePage(session, request);
+    const decoded = Stream.decodeText(bytesFrom(session, target.path, start), { encoding: encoding.name });
     const startOf = (number: number) => (number === request.offset ? (request.column ?? 1) - 1 : 0);
     const lines = linesOf(decoded, start.includes("\n") ? "\n" : "\r", startOf);
     yield* Stream.runForEachWhile(lines, (line) => Effect.sync(() => add(line)));
@@ -165,6 +165,6 @@ When you need several files, read them all in one response.`,
     if (encoding.assumed) notes.push(`[Not UTF-8, so shown as ${encoding.name}. If that is wrong, name its encoding.]`);
     if (page.more) notes.push(`[The file goes on. Read it with offset ${page.lines} for more.]`);
     else if (Number(info.size) > MAX_SCAN_BYTES) notes.push("[Read goes no further than a file's first 256 MiB.]");
-    return yield* withGuides(bench, target, [...rows, ...notes].join("\n"));
+    return yield* withGuides(session, target, [...rows, ...notes].join("\n"));
   }),
 });

@@ -3,7 +3,7 @@ import { decodeExactly, display, type ExactText } from "../../../domain/changes/
 import { describeDifference, findLookalike } from "../../../domain/changes/lookalikes.ts";
 import { findSecrets, type Span, unmask, withMasks } from "../../../domain/changes/masks.ts";
 import { explainUnwritable, type RewriteOptions, toBytes, withLineEnds } from "../../../domain/changes/rewrite.ts";
-import type { Steps } from "../../../domain/changes/steps.ts";
+import type { Pausable } from "../../../domain/changes/pausable.ts";
 import { REDACTED } from "../../../domain/permissions/secrets.ts";
 import { TextRun } from "../../../domain/session/textRun.ts";
 import { head, tail } from "../../../domain/text.ts";
@@ -90,7 +90,7 @@ export function* replaceText(
   bytes: Uint8Array,
   edit: Replacement,
   options: RewriteOptions = NO_SECRETS,
-): Steps<Result.Result<{ readonly bytes: Uint8Array; readonly count: number }, string>> {
+): Pausable<Result.Result<{ readonly bytes: Uint8Array; readonly count: number }, string>> {
   const { scrub, encoding } = options;
   const file = decodeExactly(bytes, encoding);
   if (file === undefined) return Result.fail("The file is binary, and Edit changes only text.");

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import { accessTo } from "../../../domain/permissions/paths.ts";
 import { execute, type ExecuteOptions, type Outcome, report } from "./execute.ts";
 import { refuse } from "./tool.ts";
-import type { Workbench } from "./workbench.ts";
+import type { ToolSession } from "./toolSession.ts";
 
 /** Every setting by which git would start another program. These outrank all of its configuration files. */
 const SETTINGS = {
@@ -49,7 +49,7 @@ export const stdoutOf = (outcome: Outcome) =>
       : Effect.succeed(outcome.stdout);
 
 /** The user's own git configuration, which a home directory under /tmp would otherwise lose in the sandbox. */
-const userConfiguration = ({ gitEnvironment: env, path, policy }: Workbench): ReadonlyArray<string> =>
+const userConfiguration = ({ gitEnvironment: env, path, policy }: ToolSession): ReadonlyArray<string> =>
   [
     env.GIT_CONFIG_GLOBAL,
     env.HOME && path.join(env.HOME, ".gitconfig"),
@@ -57,25 +57,26 @@ const userConfiguration = ({ gitEnvironment: env, path, policy }: Workbench): Re
   ].flatMap((file) => (file && accessTo(policy, file) === "private" ? [file] : []));
 
 /** Whether there is a git to run. A workdir that is no repository may yet become one. */
-export const hasGit = ({ runtime, gitEnvironment }: Workbench): boolean => !runtime.lacks?.("git", gitEnvironment.PATH);
+export const hasGit = ({ runtime, gitEnvironment }: ToolSession): boolean =>
+  !runtime.lacks?.("git", gitEnvironment.PATH);
 
 /**
  * Readies git to run with no external program. `run` has no network, and can write only in `writable`. `requiredFilters`
  * are those, such as Git LFS, without which the repository says that a file must not be stored.
  */
-export const openRepository = Effect.fnUntraced(function* (bench: Workbench) {
-  const readable = [...bench.policy.readable, ...userConfiguration(bench)];
+export const openRepository = Effect.fnUntraced(function* (session: ToolSession) {
+  const readable = [...session.policy.readable, ...userConfiguration(session)];
   const runWith =
     (settings: ReadonlyArray<readonly [string, string]>) =>
     (
       argv: ReadonlyArray<string>,
       options: Pick<ExecuteOptions, "env" | "outputChars"> & { writable?: ReadonlyArray<string> } = {},
     ) =>
-      execute(bench, argv, {
+      execute(session, argv, {
         outputChars: options.outputChars ?? WHOLE,
         verbatim: true,
         access: { readable, writable: options.writable ?? [], network: false },
-        env: { ...bench.gitEnvironment, ...withSettings(settings), TMPDIR: "/tmp", ...options.env },
+        env: { ...session.gitEnvironment, ...withSettings(settings), TMPDIR: "/tmp", ...options.env },
       });
 
   // Filters and configured hooks have names of the repository's choosing, so each must be turned off by its name.

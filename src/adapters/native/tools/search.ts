@@ -10,7 +10,7 @@ import { scan } from "./grep/scan.ts";
 import { listFiles, type Listing } from "./listing.ts";
 import { PAGE_CHARS } from "./read.ts";
 import { defineTool, refuse, text, ToolError } from "./tool.ts";
-import type { Workbench } from "./workbench.ts";
+import type { ToolSession } from "./toolSession.ts";
 
 const MAX_FILES = 500;
 const MAX_MATCHES = 200;
@@ -24,8 +24,8 @@ export const Glob = defineTool({
   description: `Lists the files that match a pattern, such as src/**/*.{ts,tsx} or **/package.json, up to ${MAX_FILES} of them.
 * stays within one directory and ** crosses any number. ${SKIPS}`,
   parameters: Schema.Struct({ pattern: text("Relative to the working directory, or absolute") }),
-  run: Effect.fnUntraced(function* ({ pattern }, call, bench) {
-    const { files, notes } = yield* listFiles(call, bench, pattern, (where) => `Glob ${where}`);
+  run: Effect.fnUntraced(function* ({ pattern }, call, session) {
+    const { files, notes } = yield* listFiles(call, session, pattern, (where) => `Glob ${where}`);
     if (files.length === 0)
       return `No files match.${pattern.includes("**") ? "" : " Use **/ to look in subdirectories."}`;
     const rows = [...files.slice(0, MAX_FILES).map(({ shown }) => shown), ...notes];
@@ -51,7 +51,7 @@ const SKIPPED = { large: "being over 64 MiB", binary: "being binary", unreadable
 
 /** What a pattern finds in the listed files, by the names that they are shown under, and whether it got to the end. */
 const search = Effect.fnUntraced(function* (
-  { fs, path, virtual }: Workbench,
+  { fs, path, virtual }: ToolSession,
   { directory, files }: Listing,
   pattern: RegExp,
   limit: number,
@@ -83,11 +83,13 @@ const rowOf = ({ file, line, text: found = "", long }: Finding, scrub: Scrub): s
 };
 
 /** Where a plain phrase that is nowhere occurs with other quotes, dashes, spaces or accents. */
-const nearMatches = Effect.fnUntraced(function* (bench: Workbench, listing: Listing, { source, flags }: RegExp) {
+const nearMatches = Effect.fnUntraced(function* (session: ToolSession, listing: Listing, { source, flags }: RegExp) {
   const phrase = source.replace(/\\(\W)/g, "$1");
   if (/[\\^$*+?()[\]{}|]/.test(source.replace(/\\\W/g, "")) || !/[ '"\P{ASCII}-]/u.test(phrase)) return [];
   const pattern = new RegExp(lookalikePattern(phrase.trim() || phrase), flags);
-  const rows = (yield* search(bench, listing, pattern, 5)).matches.map((match) => rowOf(match, bench.context.scrub));
+  const rows = (yield* search(session, listing, pattern, 5)).matches.map((match) =>
+    rowOf(match, session.context.scrub),
+  );
   const difference =
     describeDifference(rows.map((row) => pattern.exec(row)?.[0]).join(""), phrase) || "Its spacing differs.";
   return rows.length === 0 ? [] : [`[This only looks the same. ${difference}]`, ...rows];
@@ -106,20 +108,20 @@ export const Grep = defineTool({
       }),
     ),
   }),
-  run: Effect.fnUntraced(function* ({ pattern: source, path }, call, bench) {
+  run: Effect.fnUntraced(function* ({ pattern: source, path }, call, session) {
     const pattern = yield* compile(source);
     // As with grep's --include, `*.py` means such files at any depth.
     const scope = path?.replace(/^(?=\*[^/]*$)/, "**/") || ".";
-    const listing = yield* listFiles(call, bench, scope, (where) => `Grep ${source} in ${where}`);
-    const { findings, matches, finished } = yield* search(bench, listing, pattern, MAX_MATCHES + 1);
+    const listing = yield* listFiles(call, session, scope, (where) => `Grep ${source} in ${where}`);
+    const { findings, matches, finished } = yield* search(session, listing, pattern, MAX_MATCHES + 1);
 
-    const { scrub } = bench.context;
+    const { scrub } = session.context;
     const rows = matches.slice(0, MAX_MATCHES).map((match) => rowOf(match, scrub));
     if (!finished) return yield* refuse([...rows, TOO_SLOW].join("\n"));
     if (matches.length === 0) {
       const { length } = listing.files;
       rows.push(`No matches in ${length} ${length === 1 ? "file" : "files"}.`);
-      rows.push(...(yield* nearMatches(bench, listing, pattern)));
+      rows.push(...(yield* nearMatches(session, listing, pattern)));
     }
     if (matches.length > MAX_MATCHES) rows.push("[There are more matches. Narrow the pattern or the path.]");
     for (const [kind, reason] of Object.entries(SKIPPED)) {

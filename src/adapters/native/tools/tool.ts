@@ -10,7 +10,7 @@ import type { Gate, ToolCall, Verdict } from "../../../domain/permissions/permis
 import type { ToolDefinition, ToolOutput } from "../../../domain/session/tools.ts";
 import { describeSchemaError } from "../../../domain/validation.ts";
 import type { Channel } from "../../../ports/AgentBackend.ts";
-import type { Workbench } from "./workbench.ts";
+import type { ToolSession } from "./toolSession.ts";
 
 /** A call did not do what was asked. The message is for the model, and says how to recover. */
 export class ToolError extends Data.TaggedError("ToolError")<{ readonly message: string }> {}
@@ -22,7 +22,7 @@ export const refuse = (message: string): Effect.Effect<never, ToolError> => Effe
 export type ToolFailure = ToolError | PathDeniedError | PlatformError | SandboxUnavailableError | SpawnError;
 
 /** One call of a tool. */
-export interface Call {
+export interface ActiveCall {
   readonly channel: Channel;
   /** Puts the call to the permission resolver, and fails with the reason if it is denied. */
   readonly authorize: (
@@ -39,8 +39,12 @@ export interface Tool {
   readonly definition: ToolDefinition;
   readonly kind: ToolKind;
   /** Whether a call could succeed in this session. If not, the tool is not offered, and a call is told what is missing. */
-  readonly works?: ((bench: Workbench) => boolean) | undefined;
-  readonly run: (input: unknown, call: Call, bench: Workbench) => Effect.Effect<string | ToolResult, ToolFailure>;
+  readonly works?: ((session: ToolSession) => boolean) | undefined;
+  readonly run: (
+    input: unknown,
+    call: ActiveCall,
+    session: ToolSession,
+  ) => Effect.Effect<string | ToolResult, ToolFailure>;
 }
 
 /** Makes a tool whose parameters are both shown to the model and checked by one schema. */
@@ -50,7 +54,7 @@ export const defineTool = <S extends Schema.ConstraintDecoder<unknown>>(tool: {
   readonly description: string;
   readonly parameters: S;
   readonly works?: Tool["works"];
-  readonly run: (input: S["Type"], call: Call, bench: Workbench) => Effect.Effect<string, ToolFailure>;
+  readonly run: (input: S["Type"], call: ActiveCall, session: ToolSession) => Effect.Effect<string, ToolFailure>;
 }): Tool => {
   const { name, kind, description, parameters, works } = tool;
   const inputSchema = Schema.toJsonSchemaDocument(parameters, { onExcessProperty: "error" }).schema;
@@ -59,10 +63,10 @@ export const defineTool = <S extends Schema.ConstraintDecoder<unknown>>(tool: {
     definition: { name, description, inputSchema },
     kind,
     works,
-    run: (input, call, bench) =>
+    run: (input, call, session) =>
       decode(withoutNulls(input)).pipe(
         Effect.catch((error) => refuse(`Invalid input for ${name}. ${describeSchemaError(error)}`)),
-        Effect.flatMap((decoded) => tool.run(decoded, call, bench)),
+        Effect.flatMap((decoded) => tool.run(decoded, call, session)),
       ),
   };
 };

@@ -23,8 +23,8 @@ import type { ToolboxOptions } from "./options.ts";
 import { clip } from "./output.ts";
 import { Read } from "./read.ts";
 import { Glob, Grep } from "./search.ts";
-import { type Call, describeDenial, refuse, type Tool, type ToolResult } from "./tool.ts";
-import { makeWorkbench } from "./workbench.ts";
+import { type ActiveCall, describeDenial, refuse, type Tool, type ToolResult } from "./tool.ts";
+import { openToolSession } from "./toolSession.ts";
 
 /** One session's tools, as the model loop sees them. */
 export interface Toolbox {
@@ -64,20 +64,20 @@ export const makeToolbox: (
   const embedded = new Set(context.tools.map(({ name }) => name));
   yield* reserve(builtIn, embedded);
 
-  const bench = yield* makeWorkbench(options, context);
+  const session = yield* openToolSession(options, context);
   // A read-only profile would deny every call of an MCP tool, so its servers are not even started.
   const servers = isReadOnly(profile) ? [] : (options.mcpServers ?? []);
   const remote =
     servers.length === 0
       ? undefined
-      : yield* (yield* Effect.promise(() => import("./mcp/tools.ts"))).connectAll(servers, bench);
+      : yield* (yield* Effect.promise(() => import("./mcp/tools.ts"))).connectAll(servers, session);
   yield* reserve(remote?.tools ?? [], embedded);
 
   const allowed = profile === "none" ? [] : profile === "read" ? readers : builtIn;
   const own = allowed.filter((tool) => tool !== AskUser || options.askUser !== false);
   const arrange = (served: ReadonlyArray<Tool> = []) => {
     const all = [...own, ...served];
-    const offered = all.filter((tool) => tool.works?.(bench) ?? true);
+    const offered = all.filter((tool) => tool.works?.(session) ?? true);
     return {
       tools: new Map(all.map((tool) => [tool.definition.name, tool])),
       definitions: [...offered.map((tool) => tool.definition), ...context.tools],
@@ -92,27 +92,27 @@ export const makeToolbox: (
       const names = definitions.map((definition) => definition.name).join(", ");
       return refuse(`This session has no tool named ${name}. Its tools are: ${names || "none"}.`);
     }
-    const authorize: Call["authorize"] = (gate, details) =>
+    const authorize: ActiveCall["authorize"] = (gate, details) =>
       Effect.flatMap(
         channel.authorize({ gate, call: { callId, name, kind: tool.kind, rawInput: input, ...details } }),
         (verdict) => (verdict.decision === "allow" ? Effect.succeed(verdict) : refuse(describeDenial(verdict))),
       );
-    return Effect.map(tool.run(input, { channel, authorize }, bench), (result): ToolResult =>
+    return Effect.map(tool.run(input, { channel, authorize }, session), (result): ToolResult =>
       typeof result === "string" ? { content: result } : result,
     );
   };
 
   return {
     offer: Effect.fnUntraced(function* (channel) {
-      bench.memory.deliver();
+      session.memory.deliver();
       const changed = remote && (yield* remote.changes(channel));
       if (changed !== undefined) ({ tools, definitions } = arrange(changed));
       return definitions;
     }),
     definitions: () => definitions,
-    systemPrompt: [yield* makeSystemPrompt(bench), ...(remote?.instructions ?? [])].join("\n\n"),
-    enforcement: enforcementOf(bench, profile),
-    forget: bench.forget,
+    systemPrompt: [yield* makeSystemPrompt(session), ...(remote?.instructions ?? [])].join("\n\n"),
+    enforcement: enforcementOf(session, profile),
+    forget: session.forget,
     describe: (name) => ({
       kind: tools.get(name)?.kind ?? "other",
       concurrent: readers.some(({ definition }) => definition.name === name),

@@ -2,7 +2,7 @@ import * as Result from "effect/Result";
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { replaceText } from "../../../../src/adapters/native/tools/replace.ts";
-import { atOnce } from "../../../../src/domain/changes/steps.ts";
+import { atOnce } from "../../../../src/domain/changes/pausable.ts";
 
 const edit = (bytes: Uint8Array | string, search: string, replacement: string, all = false) =>
   Result.match(atOnce(replaceText(Buffer.from(bytes), { search, replacement, all })), {

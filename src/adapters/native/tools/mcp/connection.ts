@@ -5,14 +5,14 @@ import * as Predicate from "effect/Predicate";
 import * as Record from "effect/Record";
 import type * as Scope from "effect/Scope";
 import type { McpServer } from "../../../../domain/mcp.ts";
-import type { Workbench } from "../workbench.ts";
+import type { ToolSession } from "../toolSession.ts";
 import { httpTransport, sseTransport } from "./http.ts";
 import { routingHeaders } from "./routing.ts";
 import {
   asUnknown,
   type Fields,
   fieldsOf,
-  type Inbox,
+  type Receiver,
   listOf,
   makeRpc,
   McpError,
@@ -80,7 +80,7 @@ const refusesHandshake = ({ outcome, status }: McpError) =>
   outcome === "refused" && (status === undefined || [400, 404, 405].includes(status));
 
 const connectOver = Effect.fnUntraced(function* (
-  open: (inbox: Inbox) => Effect.Effect<Transport, McpError, Scope.Scope>,
+  open: (receiver: Receiver) => Effect.Effect<Transport, McpError, Scope.Scope>,
   { features = {} }: McpServer,
   workdir: string,
   listener: Listener,
@@ -187,16 +187,17 @@ const connectOver = Effect.fnUntraced(function* (
 /** Connects to a server, for as long as the scope lasts. */
 export const connect = (
   server: McpServer,
-  bench: Workbench,
+  session: ToolSession,
   listener: Listener,
 ): Effect.Effect<Connection, McpError, Scope.Scope> => {
-  const over = (open: Parameters<typeof connectOver>[0]) => connectOver(open, server, bench.context.workdir, listener);
-  if (!("url" in server)) return over((inbox) => stdioTransport(server, bench, inbox));
-  const overSse = over((inbox) => within("60 seconds")(sseTransport(server, inbox)));
+  const over = (open: Parameters<typeof connectOver>[0]) =>
+    connectOver(open, server, session.context.workdir, listener);
+  if (!("url" in server)) return over((receiver) => stdioTransport(server, session, receiver));
+  const overSse = over((receiver) => within("60 seconds")(sseTransport(server, receiver)));
   if (server.type === "sse") return overSse;
   // A server that has only the older transport refuses a POST to the address of its stream.
   return Effect.catchIf(
-    over((inbox) => httpTransport(server, inbox)),
+    over((receiver) => httpTransport(server, receiver)),
     ({ status }) => status === 404 || status === 405,
     (error) => Effect.mapError(overSse, () => error),
   );

@@ -13,7 +13,7 @@ import { byName, type McpServer } from "../../../../domain/mcp.ts";
 import { head } from "../../../../domain/text.ts";
 import {
   fieldsOf,
-  type Inbox,
+  type Receiver,
   MAX_MESSAGE_SIZE,
   McpError,
   type Message,
@@ -115,7 +115,7 @@ const get = (url: string, headers: Record<string, string | undefined> = {}) =>
   HttpClientRequest.get(url, { headers, accept: "text/event-stream" });
 
 /** Streamable HTTP: each message is a POST, whose answer is JSON or a stream of events. */
-export const httpTransport = Effect.fnUntraced(function* (server: Server, inbox: Inbox) {
+export const httpTransport = Effect.fnUntraced(function* (server: Server, receiver: Receiver) {
   const exchange = yield* makeExchange(server);
   const session: { "mcp-session-id"?: string | undefined; "mcp-protocol-version"?: string } = {};
 
@@ -123,7 +123,7 @@ export const httpTransport = Effect.fnUntraced(function* (server: Server, inbox:
   const readAnswer = Effect.fnUntraced(function* (response: HttpClientResponse, request: Message) {
     const position: Position = {};
     const read = (stream: HttpClientResponse) =>
-      readEvents(stream, ({ data }) => inbox.receive(data, request), position);
+      readEvents(stream, ({ data }) => receiver.receive(data, request), position);
     yield* read(response);
     while (position.id) {
       yield* exchange(get(server.url, { ...session, "last-event-id": position.id })).pipe(
@@ -154,7 +154,7 @@ export const httpTransport = Effect.fnUntraced(function* (server: Server, inbox:
       session["mcp-session-id"] = response.headers["mcp-session-id"] ?? session["mcp-session-id"];
       if (message.method === undefined || message.id === undefined) return;
       if (isEventStream(response)) yield* readAnswer(response, message);
-      else yield* inbox.receive(yield* textOf(response), message);
+      else yield* receiver.receive(yield* textOf(response), message);
       const type = response.headers["content-type"] ?? "no content";
       return yield* unanswered(`Its response (HTTP ${response.status}, ${type}) ended without an answer.`);
     }, Effect.scoped),
@@ -162,19 +162,19 @@ export const httpTransport = Effect.fnUntraced(function* (server: Server, inbox:
       const response = yield* exchange(get(server.url, session));
       if (!isEventStream(response)) return yield* new McpError({ outcome: "refused", message: "It has no stream." });
       onOpen();
-      yield* readEvents(response, ({ data }) => inbox.receive(data));
+      yield* readEvents(response, ({ data }) => receiver.receive(data));
     }, Effect.scoped),
   } satisfies Transport;
 });
 
 /** The HTTP transport of 2024-11-05: one stream of events is the session, and its first event says where to post. */
-export const sseTransport = Effect.fnUntraced(function* (server: Server, inbox: Inbox) {
+export const sseTransport = Effect.fnUntraced(function* (server: Server, receiver: Receiver) {
   const exchange = yield* makeExchange(server);
   const response = yield* exchange(get(server.url));
   const endpoint = yield* Deferred.make<URL, McpError>();
 
   const onEvent = ({ event, data }: Sse.Event) => {
-    if (event !== "endpoint") return inbox.receive(data);
+    if (event !== "endpoint") return receiver.receive(data);
     // The headers hold credentials that are meant for this server alone.
     return URL.canParse(data, server.url) && new URL(data, server.url).origin === new URL(server.url).origin
       ? Deferred.succeed(endpoint, new URL(data, server.url))
@@ -185,7 +185,7 @@ export const sseTransport = Effect.fnUntraced(function* (server: Server, inbox: 
     Effect.catch((error) =>
       Effect.andThen(
         Deferred.fail(endpoint, error),
-        Effect.sync(() => inbox.close(error.message)),
+        Effect.sync(() => receiver.close(error.message)),
       ),
     ),
     Effect.forkScoped,

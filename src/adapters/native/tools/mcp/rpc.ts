@@ -54,7 +54,7 @@ export interface Message {
 }
 
 /** What a transport reports to. */
-export interface Inbox {
+export interface Receiver {
   /** Takes a message or a batch, and ignores any other text. `request` is the one whose answer it came in. */
   readonly receive: (text: string, request?: Message) => Effect.Effect<void>;
   /** Fails the requests that are waiting. */
@@ -85,7 +85,7 @@ export interface Handlers {
 
 /** Runs JSON-RPC over a transport. A message that it cannot use costs nothing but itself. */
 export const makeRpc = Effect.fnUntraced(function* <E, R>(
-  open: (inbox: Inbox) => Effect.Effect<Transport, E, R>,
+  open: (receiver: Receiver) => Effect.Effect<Transport, E, R>,
   handlers: Handlers,
 ) {
   const scope = yield* Effect.scope;
@@ -125,7 +125,7 @@ export const makeRpc = Effect.fnUntraced(function* <E, R>(
       : Deferred.fail(reply, refusalOf(error));
   });
 
-  const inbox: Inbox = {
+  const receiver: Receiver = {
     receive: (text, request) =>
       Effect.forEach(
         [parseJson(text)].flat().filter((message) => Predicate.hasProperty(message, "jsonrpc")),
@@ -139,9 +139,9 @@ export const makeRpc = Effect.fnUntraced(function* <E, R>(
       fail(new McpError({ outcome: "unknown", message: closed }));
     },
   };
-  const transport = yield* open(inbox);
+  const transport = yield* open(receiver);
   yield* Deferred.succeed(opened, transport);
-  yield* Effect.addFinalizer(() => Effect.sync(() => inbox.close("The connection was closed.")));
+  yield* Effect.addFinalizer(() => Effect.sync(() => receiver.close("The connection was closed.")));
 
   return {
     transport,

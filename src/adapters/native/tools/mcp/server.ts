@@ -5,7 +5,7 @@ import * as Queue from "effect/Queue";
 import * as Scope from "effect/Scope";
 import * as Semaphore from "effect/Semaphore";
 import type { McpServer } from "../../../../domain/mcp.ts";
-import type { Workbench } from "../workbench.ts";
+import type { ToolSession } from "../toolSession.ts";
 import { connect, type Connection, within } from "./connection.ts";
 import { asUnknown, type Fields, fieldsOf, listOf, McpError, METHOD_NOT_FOUND, stringOf } from "./rpc.ts";
 
@@ -13,7 +13,7 @@ const MAX_PAGES = 100;
 const MAX_ITEMS = 10_000;
 
 /** A tool as its server knows it. */
-export interface Callee {
+export interface ServerTool {
   readonly name: string;
   readonly inputSchema: Fields;
   /** Whether it runs only as a task. */
@@ -30,7 +30,11 @@ export interface Server {
     method: string,
     key: string,
   ) => Effect.Effect<{ items: ReadonlyArray<unknown>; isCut: boolean }, McpError>;
-  readonly call: (tool: Callee, input: Fields, onProgress: (report: Fields) => void) => Effect.Effect<Fields, McpError>;
+  readonly call: (
+    tool: ServerTool,
+    input: Fields,
+    onProgress: (report: Fields) => void,
+  ) => Effect.Effect<Fields, McpError>;
 }
 
 /** The specification has 404 for a session that a server does not know. Servers also use these others. */
@@ -38,7 +42,7 @@ const wasTurnedAway = ({ outcome, status }: McpError) =>
   outcome === "unsent" || (status !== undefined && [400, 401, 404, 410].includes(status));
 
 /** Connects to a server. `onStale` is called whenever its tools may have changed. */
-export const openServer = Effect.fnUntraced(function* (options: McpServer, bench: Workbench, onStale: () => void) {
+export const openServer = Effect.fnUntraced(function* (options: McpServer, session: ToolSession, onStale: () => void) {
   // A later connection is made during some turn, but with what the session was given, such as its `Fetch`.
   const context = yield* Effect.context<Scope.Scope>();
   const sessionScope = yield* Effect.scope;
@@ -47,7 +51,7 @@ export const openServer = Effect.fnUntraced(function* (options: McpServer, bench
   const listener = { onStale, onProgress: (report: Fields) => watchers.get(report.progressToken)?.(report) };
 
   const open = Effect.flatMap(Scope.fork(sessionScope), (scope) =>
-    connect(options, bench, listener).pipe(
+    connect(options, session, listener).pipe(
       Scope.provide(scope),
       Effect.provideContext(context),
       Effect.onError(() => Scope.close(scope, Exit.void)),
@@ -103,7 +107,7 @@ export const openServer = Effect.fnUntraced(function* (options: McpServer, bench
     ),
   );
 
-  const callOver = Effect.fnUntraced(function* (connection: Connection, tool: Callee, params: Fields) {
+  const callOver = Effect.fnUntraced(function* (connection: Connection, tool: ServerTool, params: Fields) {
     const result = yield* connection.request(
       "tools/call",
       tool.isTask ? { ...params, task: {} } : params,

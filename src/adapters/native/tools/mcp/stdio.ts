@@ -5,8 +5,8 @@ import * as Stream from "effect/Stream";
 import { byName, type McpServer } from "../../../../domain/mcp.ts";
 import { allowlisted } from "../environment.ts";
 import { makeExcerpt } from "../output.ts";
-import type { Workbench } from "../workbench.ts";
-import { type Inbox, MAX_MESSAGE_SIZE, McpError, tooLarge, type Transport } from "./rpc.ts";
+import type { ToolSession } from "../toolSession.ts";
+import { type Receiver, MAX_MESSAGE_SIZE, McpError, tooLarge, type Transport } from "./rpc.ts";
 
 /** Splits text into lines. One that grows past the limit is reported at once, and skipped to its end. */
 const makeLineSplitter = (onTooLong: () => void) => {
@@ -25,7 +25,7 @@ const makeLineSplitter = (onTooLong: () => void) => {
 
 /** Starts a server's program, and talks to it in lines of JSON. */
 export const stdioTransport = Effect.fnUntraced(
-  function* (server: Extract<McpServer, { command: string }>, { temporary, runtime }: Workbench, inbox: Inbox) {
+  function* (server: Extract<McpServer, { command: string }>, { temporary, runtime }: ToolSession, receiver: Receiver) {
     // A server runs outside the sandbox. In the workdir, `npx` or `python -m` would load what the agent wrote there.
     const cwd = yield* temporary;
     const env = { ...allowlisted(yield* runtime.env, true), ...byName(server.env) };
@@ -39,11 +39,11 @@ export const stdioTransport = Effect.fnUntraced(
       Effect.forkScoped,
     );
 
-    const split = makeLineSplitter(() => inbox.fail(tooLarge()));
+    const split = makeLineSplitter(() => receiver.fail(tooLarge()));
     yield* Effect.forkScoped(
       Effect.gen(function* () {
         yield* Stream.runForEach(Stream.decodeText(process.stdout), (chunk) =>
-          Effect.forEach(split(chunk), (line) => inbox.receive(line), { discard: true }),
+          Effect.forEach(split(chunk), (line) => receiver.receive(line), { discard: true }),
         );
         const ending = Option.match(yield* exit, {
           onNone: () => "It closed its output.",
@@ -52,7 +52,7 @@ export const stdioTransport = Effect.fnUntraced(
         });
         yield* process.kill;
         yield* Fiber.await(stderrReader);
-        inbox.close(ending);
+        receiver.close(ending);
       }),
     );
     // The end of its input asks a server to leave. The scope then kills one that has not.

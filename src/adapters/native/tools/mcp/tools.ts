@@ -7,7 +7,7 @@ import { head, stripControls } from "../../../../domain/text.ts";
 import type { Channel } from "../../../../ports/AgentBackend.ts";
 import type { JsonSchemas } from "../../../../ports/JsonSchemas.ts";
 import type { Tool } from "../tool.ts";
-import type { Workbench } from "../workbench.ts";
+import type { ToolSession } from "../toolSession.ts";
 import { type Catalog, readCatalog, skipped, type Warning } from "./catalog.ts";
 import type { McpError } from "./rpc.ts";
 import { openServer } from "./server.ts";
@@ -25,7 +25,7 @@ export interface RemoteTools {
   readonly changes: (channel: Channel) => Effect.Effect<ReadonlyArray<Tool> | undefined>;
 }
 
-const openingError = ({ name }: McpServer, { status, message }: McpError, { context }: Workbench) => {
+const openingError = ({ name }: McpServer, { status, message }: McpError, { context }: ToolSession) => {
   const cause = context.scrub(stripControls(message));
   return status === 401 || status === 403
     ? new AuthRequiredError({
@@ -38,10 +38,10 @@ const openingError = ({ name }: McpServer, { status, message }: McpError, { cont
 };
 
 /** Connects to a server, and keeps its catalog up to date. */
-const follow = Effect.fnUntraced(function* (options: McpServer, bench: Workbench) {
+const follow = Effect.fnUntraced(function* (options: McpServer, session: ToolSession) {
   const [scope, context] = [yield* Effect.scope, yield* Effect.context<JsonSchemas>()];
   let isStale = false;
-  const server = yield* openServer(options, bench, () => (isStale = options.features?.toolChanges !== false));
+  const server = yield* openServer(options, session, () => (isStale = options.features?.toolChanges !== false));
   let listed = yield* readCatalog(options, server);
   let catalog = listed;
   let reading: Fiber.Fiber<void> | undefined;
@@ -84,12 +84,12 @@ const quoteInstructions = (server: McpServer, text: string, limit: number): stri
 };
 
 /** Connects to all the servers at once. Their tools come in an order that does not depend on which answers first. */
-export const connectAll = Effect.fnUntraced(function* (given: ReadonlyArray<McpServer>, bench: Workbench) {
-  const { addSecret, scrub, tools: embedded } = bench.context;
+export const connectAll = Effect.fnUntraced(function* (given: ReadonlyArray<McpServer>, session: ToolSession) {
+  const { addSecret, scrub, tools: embedded } = session.context;
   given.flatMap(secretsOfServer).forEach((secret) => addSecret(secret));
   const servers = yield* Effect.forEach(
     given,
-    (options) => Effect.mapError(follow(options, bench), (error) => openingError(options, error, bench)),
+    (options) => Effect.mapError(follow(options, session), (error) => openingError(options, error, session)),
     { concurrency: "unbounded" },
   );
 

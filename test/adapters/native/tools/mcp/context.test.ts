@@ -7,11 +7,11 @@ import * as TestClock from "effect/testing/TestClock";
 import type { ServerResponse } from "node:http";
 import { expect } from "vitest";
 import { openServer } from "../../../../../src/adapters/native/tools/mcp/server.ts";
-import type { Workbench } from "../../../../../src/adapters/native/tools/workbench.ts";
+import type { ToolSession } from "../../../../../src/adapters/native/tools/toolSession.ts";
 import { event, oddServer, startStream, until } from "./servers.ts";
 
 // A server over HTTP needs no more of its session than this.
-const bench = { context: { workdir: "/" } } as Workbench;
+const session = { context: { workdir: "/" } } as ToolSession;
 const go = { name: "go", inputSchema: {}, isTask: false };
 
 it.effect("makes every request with the Fetch that the session opened with, after a restart too", () =>
@@ -20,7 +20,7 @@ it.effect("makes every request with the Fetch that the session opened with, afte
     const marked: typeof fetch = (url, init) =>
       fetch(url, { ...init, headers: [...new Headers(init?.headers), ["via", "proxy"]] });
     const server = yield* Effect.provideService(
-      openServer(odd.entry, bench, () => {}),
+      openServer(odd.entry, session, () => {}),
       FetchHttpClient.Fetch,
       marked,
     );
@@ -42,7 +42,7 @@ it.effect.each([
     const odd = yield* Effect.promise(() =>
       oddServer({ "tools/call": (_, response) => void (stream = startStream(response)) }),
     );
-    const server = yield* openServer(odd.entry, bench, () => {});
+    const server = yield* openServer(odd.entry, session, () => {});
     const heard = yield* Queue.unbounded<unknown>();
     const call = yield* Effect.forkChild(
       Effect.flip(server.call(go, {}, (report) => Queue.offerUnsafe(heard, report))),

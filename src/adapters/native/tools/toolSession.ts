@@ -19,7 +19,7 @@ export interface Target {
 }
 
 /** What one session's tools work with. */
-export interface Workbench extends Confinement {
+export interface ToolSession extends Confinement {
   readonly options: ToolboxOptions;
   readonly context: BackendContext;
   readonly runtime: AgentRuntime["Service"];
@@ -36,14 +36,14 @@ export interface Workbench extends Confinement {
 }
 
 /** Gathers what a session's tools work with. */
-export const makeWorkbench = Effect.fnUntraced(function* (options: ToolboxOptions, context: BackendContext) {
+export const openToolSession = Effect.fnUntraced(function* (options: ToolboxOptions, context: BackendContext) {
   const workspace = yield* Workspace;
   const path = yield* Path;
   const fs = yield* FileSystem;
   const virtual = workspace.isVirtual?.(context.workdir) ?? false;
   const confinement = yield* confine(options, context);
   const memory = restoreMemory(context);
-  const bench: Workbench = {
+  const session: ToolSession = {
     ...confinement,
     options,
     context,
@@ -60,5 +60,5 @@ export const makeWorkbench = Effect.fnUntraced(function* (options: ToolboxOption
         shown: found.inside ? path.relative(context.workdir, found.path).replaceAll(path.sep, "/") || "." : found.path,
       })),
   };
-  return bench;
+  return session;
 });

@@ -10,14 +10,14 @@ import { AgentRuntime, type Command, type Process } from "../../ports/AgentRunti
 import type { AcpBackendOptions, AcpTransportFactory } from "./options.ts";
 
 /** The bytes between us and an agent. It lasts as long as its scope. */
-export interface Link {
+export interface Transport {
   readonly write: (text: string) => void;
   /** Ends when the agent is gone. */
   readonly output: Stream.Stream<Uint8Array>;
   /** Says, once `output` has ended, what became of the agent. */
   readonly fate: Effect.Effect<string>;
   readonly diagnostics: Diagnostics;
-  /** Absent behind a transport. */
+  /** Absent behind a custom transport. */
   readonly process?: Process;
 }
 
@@ -45,11 +45,11 @@ const TERM_GRACE = "2 seconds";
 const CLOSE_GRACE = "2 seconds";
 
 /** Starts an agent. Closing the scope asks it to leave, twice, and then kills all that is left of it. */
-export const processLink = Effect.fnUntraced(function* (
+export const processTransport = Effect.fnUntraced(function* (
   command: Command,
   diagnostics: Diagnostics,
   hooks: AcpBackendOptions["onProcess"],
-): Effect.fn.Return<Link, BackendUnavailableError, AgentRuntime | Scope.Scope> {
+): Effect.fn.Return<Transport, BackendUnavailableError, AgentRuntime | Scope.Scope> {
   const child = yield* Effect.mapError(
     (yield* AgentRuntime).spawn(command),
     (cause) => new BackendUnavailableError({ message: cause.message, detail: "spawn", cause }),
@@ -91,11 +91,11 @@ export const processLink = Effect.fnUntraced(function* (
 }, Effect.uninterruptible);
 
 /** Connects through a transport of the user's. */
-export const transportLink = Effect.fnUntraced(function* (
+export const customTransport = Effect.fnUntraced(function* (
   factory: AcpTransportFactory,
   cwd: string,
   diagnostics: Diagnostics,
-): Effect.fn.Return<Link, BackendUnavailableError, Scope.Scope> {
+): Effect.fn.Return<Transport, BackendUnavailableError, Scope.Scope> {
   const signal = yield* Effect.abortSignal;
   const connect = async () => {
     const transport = await factory({ cwd, signal });

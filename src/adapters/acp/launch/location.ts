@@ -17,7 +17,7 @@ import type { Demands, Env, SignIn } from "../agents/Preset.ts";
 import { homeOf } from "../agents/shared.ts";
 import { unsupported } from "../errors.ts";
 import { INITIALIZE_TIMEOUT_MS } from "../handshake.ts";
-import { type Link, makeDiagnostics, processLink, transportLink } from "../link.ts";
+import { type Transport, makeDiagnostics, processTransport, customTransport } from "../transport.ts";
 import { wantedSettings } from "../settings.ts";
 import type { AcpServices, Setup } from "../setup.ts";
 import { agentEnvironment, secretsOf } from "./environment.ts";
@@ -29,7 +29,7 @@ import { openState, stateRoot, type StateView, userDirectory } from "./state.ts"
 
 /** An agent that has been started or reached. */
 export interface Launched {
-  readonly link: Link;
+  readonly transport: Transport;
   /** The environment of a local process. */
   readonly env?: Env;
   readonly toolServers?: ReadonlyArray<McpServer> | undefined;
@@ -38,7 +38,7 @@ export interface Launched {
 }
 
 /** Where a session's agent runs: in the sandbox, on the bare host, or behind a transport. */
-export interface Place {
+export interface AgentLocation {
   readonly sandboxed: boolean;
   /** What the session may touch. The agent's own process may also touch its installation and its state. */
   readonly policy: AccessPolicy;
@@ -80,9 +80,9 @@ const isSandboxed = Effect.fnUntraced(function* ({ agent, options }: Setup, poli
 });
 
 /** Decides where the agent runs, and refuses a session whose profile could not hold there. */
-export const findPlace = Effect.fnUntraced(function* (
+export const locateAgent = Effect.fnUntraced(function* (
   setup: Setup,
-): Effect.fn.Return<Place, OpenError, AcpServices | Scope.Scope> {
+): Effect.fn.Return<AgentLocation, OpenError, AcpServices | Scope.Scope> {
   const { agent, context, options, preset } = setup;
   const paths = yield* Path;
   const host = yield* (yield* AgentRuntime).env;
@@ -103,11 +103,11 @@ export const findPlace = Effect.fnUntraced(function* (
   };
   const policy = yield* workspace.policy(request);
   const sandboxed = yield* isSandboxed(setup, policy);
-  const { transport } = agent;
+  const { transport: custom } = agent;
   if (!sandboxed && context.sandbox !== undefined)
-    return yield* transport ? sandboxUnsupported(`${agent.agentId} is behind a custom transport`) : noSandboxWorks();
-  if (isReadOnly(context.profile) && !sandboxed && (transport !== undefined || !preset.readOnlyUnsandboxed)) {
-    const why = transport
+    return yield* custom ? sandboxUnsupported(`${agent.agentId} is behind a custom transport`) : noSandboxWorks();
+  if (isReadOnly(context.profile) && !sandboxed && (custom !== undefined || !preset.readOnlyUnsandboxed)) {
+    const why = custom
       ? "behind a custom transport. Use the profile ask or full"
       : "without a sandbox. Leave out allowUnsandboxed";
     return yield* unsupported(
@@ -122,7 +122,7 @@ export const findPlace = Effect.fnUntraced(function* (
     );
   }
 
-  if (transport !== undefined) {
+  if (custom !== undefined) {
     const duration = options.initializeTimeoutMs ?? INITIALIZE_TIMEOUT_MS;
     const late = () =>
       new BackendUnavailableError({
@@ -130,9 +130,9 @@ export const findPlace = Effect.fnUntraced(function* (
         detail: "transport",
       });
     const launch = () =>
-      transportLink(transport, context.workdir, makeDiagnostics(context.scrub)).pipe(
+      customTransport(custom, context.workdir, makeDiagnostics(context.scrub)).pipe(
         Effect.timeoutOrElse({ duration, orElse: () => Effect.fail(late()) }),
-        Effect.map((link) => ({ link })),
+        Effect.map((transport) => ({ transport })),
       );
     return { sandboxed, policy, env, signIn: {}, launch, remember: () => Effect.void };
   }
@@ -154,7 +154,7 @@ export const findPlace = Effect.fnUntraced(function* (
 
   const installation = yield* install(setup, env);
   const state = sandboxed ? yield* openState(setup, env) : undefined;
-  const launch: Place["launch"] = Effect.fnUntraced(function* (demands) {
+  const launch: AgentLocation["launch"] = Effect.fnUntraced(function* (demands) {
     // Looked for at every launch: an earlier process, or a checkout, may have added them.
     const masked = demands.projectSettings ? [] : yield* findProjectFiles(setup, env);
     if (masked.length > 0 && !sandboxed) {
@@ -201,13 +201,13 @@ export const findPlace = Effect.fnUntraced(function* (
       const standIns = yield* Effect.mapError(makeStandIns(setup, demands, env), unwritable);
       return yield* (yield* Sandbox).wrap(command, own, standIns);
     });
-    const link = yield* processLink(
+    const transport = yield* processTransport(
       view ? yield* confine(view) : command,
       makeDiagnostics(context.scrub),
       options.onProcess,
     );
     const refreshLogin = Effect.all(view?.logins ?? [], { discard: true });
-    return { link, env: command.env, toolServers: recipe.toolServers, refreshLogin };
+    return { transport, env: command.env, toolServers: recipe.toolServers, refreshLogin };
   });
   return { sandboxed, policy, env, signIn, launch, remember: state?.remember ?? (() => Effect.void) };
 });
