@@ -22,9 +22,8 @@ import { wantedSettings } from "../settings.ts";
 import type { AcpServices, Setup } from "../setup.ts";
 import { agentEnvironment, secretsOf } from "./environment.ts";
 import { install, rootsOf } from "./installation.ts";
-import { findProjectFiles } from "./project.ts";
+import { findProjectFiles, makeStandIns } from "./project.ts";
 import { findSignIn, signInFiles, signInSecrets, storesOf, takesVariable } from "./signIn.ts";
-import { makeStandIns } from "./standIns.ts";
 import { openState, stateRoot, type StateView, userDirectory } from "./state.ts";
 
 /** An agent that has been started or reached. */
