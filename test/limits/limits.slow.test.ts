@@ -46,6 +46,7 @@ const call = (name: string | undefined, text: string) =>
 const ENDLESS: Record<string, readonly [start: string, again: string, status?: number]> = {
   text: ["", chunk({ content: WORDS })],
   thinking: ["", chunk({ reasoning_content: WORDS })],
+  details: ["", chunk({ reasoning_details: [{ type: "reasoning.encrypted", data: WORDS }] })],
   arguments: [call("Write", '{"content":"'), call(undefined, WORDS)],
   line: ["data: ", WORDS],
   event: ["", `data: ${WORDS}\n`],
@@ -88,6 +89,7 @@ it("ends only the turn of a model that never stops", async () => {
   expect(await play("model", await endlessModel(), ...Object.keys(ENDLESS))).toMatchObject({
     text: failed("reply_too_large", "maxReplyChars"),
     thinking: failed("reply_too_large", "maxReplyChars"),
+    details: failed("reply_too_large", "maxReplyChars"),
     arguments: failed("reply_too_large", "maxReplyChars"),
     line: failed("bad_reply", "64 MiB"),
     event: failed("bad_reply", "64 MiB"),

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Latch from "effect/Latch";
 import * as Predicate from "effect/Predicate";
 import { diffStat } from "../../domain/changes/diff.ts";
+import { isTooDeep } from "../../domain/json.ts";
 import type { BackendEvent } from "../../domain/session/events.ts";
 import { HOST_SERVER_NAME } from "../../domain/mcp.ts";
 import { isAbsolutePath, normalizePath } from "../../domain/permissions/paths.ts";
@@ -72,11 +73,18 @@ export interface ToolCalls {
   readonly close: () => ReadonlySet<unknown>;
 }
 
-/** Follows calls through their updates. One is announced when it is used, because its input can come late. */
+/** What an entry counts for besides what the agent sent. */
+const ENTRY_CHARS = 512;
+
+/**
+ * Follows calls through their updates. One is announced when it is used, because its input can come late. After each
+ * `maxChars` that it has taken in, it ends the calls that are open and forgets them all.
+ */
 export const makeToolCalls = (
   emit: (event: BackendEvent) => void,
   workdir: string,
   tools: ReadonlySet<string>,
+  maxChars?: number,
 ): ToolCalls => {
   const open = new Map<string, OpenCall>();
   const finished = new Set<unknown>();
@@ -123,11 +131,26 @@ export const makeToolCalls = (
     finished.add(callId);
     if (open.delete(callId) && result) emit({ type: "tool_result", callId, ...result });
   };
+  const close = (why: string) => {
+    for (const { id, announced } of open.values())
+      finish(id, announced ? { isError: true, preview: `Not answered: ${why}.` } : undefined);
+    return finished;
+  };
+  let taken = 0;
+  const makeRoom = (message: Update) => {
+    if (maxChars === undefined) return;
+    if (taken > maxChars) {
+      close("the agent sent too much between turns").clear();
+      taken = 0;
+    }
+    taken += ENTRY_CHARS + (isTooDeep(message) ? maxChars : JSON.stringify(message).length);
+  };
   const absolute = (path: string) => normalizePath(isAbsolutePath(path) ? path : `${workdir}/${path}`);
 
   return {
     has: (id) => finished.has(id) || (Predicate.isString(id) && open.has(id)),
     update: (update) => {
+      makeRoom(update);
       const fields = readCallFields(update);
       const id = fields.toolCallId;
       // Only a new `tool_call` brings a finished id back: some agents number their calls afresh for each model reply.
@@ -153,6 +176,7 @@ export const makeToolCalls = (
     },
     started: (id) => open.get(stringAt(id) ?? "")?.started.await ?? Effect.void,
     ask: (toolCall) => {
+      makeRoom(toolCall);
       const fields = readCallFields(toolCall);
       if (fields.toolCallId === undefined || finished.has(fields.toolCallId)) {
         const facts = noFacts();
@@ -185,10 +209,6 @@ export const makeToolCalls = (
       announce(call, tool);
       return { callId, finish: ({ content, isError = false }) => finish(callId, { isError, preview: content }) };
     },
-    close: () => {
-      for (const { id, announced } of open.values())
-        finish(id, announced ? { isError: true, preview: "Not answered: the turn ended." } : undefined);
-      return finished;
-    },
+    close: () => close("the turn ended"),
   };
 };

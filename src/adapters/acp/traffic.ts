@@ -54,6 +54,9 @@ export interface Traffic {
   readonly update: (params: unknown) => void;
 }
 
+/** The end of a turn empties its table of calls. The time between two turns may have no end. */
+const MAX_IDLE_CALL_CHARS = 8_000_000;
+
 const LEVELS = ["info", "warning", "error"] as const;
 
 const SHOWN = new Set<unknown>(["tool_call", "tool_call_update", "plan", "notice", "current_mode_update"]);
@@ -75,7 +78,7 @@ export const makeTraffic = ({ context, options, preset, recorder }: Setup, offer
     const exchange: Exchange = {
       channel,
       supervised,
-      calls: makeToolCalls(emit, context.workdir, tools),
+      calls: makeToolCalls(emit, context.workdir, tools, channel === context.idle ? MAX_IDLE_CALL_CHARS : undefined),
       round,
       called: false,
       usedTool: false,

@@ -36,6 +36,8 @@ export interface Dialect {
   readonly miscounts?: boolean;
   /** Whether a chunk says that the reply is not whole, where the client can pass that over. */
   readonly isIncomplete?: (chunk: unknown) => boolean;
+  /** How much of a chunk is gathered for the end of the reply, and so is in no part until then. */
+  readonly heldBack?: (chunk: unknown) => number;
   /** A tool's result can hold images. Otherwise they follow it, in a message of the user's. */
   readonly resultImages?: boolean;
   /** Open models are served this way, and may write their thinking and their calls as text. */

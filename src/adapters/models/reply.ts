@@ -66,8 +66,8 @@ const report = (listener: ModelListener, { usage: { cacheRead, cacheWrite, ...us
 const PART_CHARS = 128;
 
 /** How much a part adds to a reply. A call's arguments come in deltas and then whole, or only whole. */
-const sizeOf = (part: LanguageModelV4StreamPart, streamedCalls: Set<string>): number => {
-  if (part.type === "raw") return 0;
+const sizeOf = (part: LanguageModelV4StreamPart, dialect: Dialect, streamedCalls: Set<string>): number => {
+  if (part.type === "raw") return dialect.heldBack?.(part.rawValue) ?? 0;
   if (part.type === "tool-input-delta") streamedCalls.add(part.id);
   if ("delta" in part) return Math.max(1, part.delta.length);
   return PART_CHARS + (part.type === "tool-call" && !streamedCalls.delete(part.toolCallId) ? part.input.length : 0);
@@ -176,7 +176,7 @@ export const readReply = async (
   const streamedCalls = new Set<string>();
   try {
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
-      if (listener.admit?.(sizeOf(next.value, streamedCalls)) === false) {
+      if (listener.admit?.(sizeOf(next.value, dialect, streamedCalls)) === false) {
         await reader.cancel();
         throw new ModelError({ reason: "bad_reply", message: "The reply is too large" });
       }

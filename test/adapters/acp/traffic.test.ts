@@ -43,6 +43,19 @@ describe("a tool call", () => {
     expect(ofType(events, "tool_result")).toMatchObject([{ preview }]);
   });
 
+  it("is given up between turns once the agent has sent too much, and never within a turn", async () => {
+    const agent = fakeAgent();
+    const session = await agent.open();
+    const flood = ["b", "c", "d"].map((toolCallId) => call({ toolCallId, rawInput: "x".repeat(4_000_000) }));
+    const updates = [call({ status: "in_progress" }), ...flood];
+    agent.peers[0]!.update(...updates);
+    expect(ofType(await idleEvents(session, agent.peers[0]!), "tool_result")).toMatchObject([
+      { callId: "a", isError: true, preview: expect.stringContaining("too much between turns") },
+    ]);
+    const events = await agent.turn(session, (peer) => peer.update(...updates, change({ status: "completed" })));
+    expect(ofType(events, "tool_result")).toMatchObject([{ callId: "a", isError: false }]);
+  });
+
   it("may have the id of one that has finished", async () => {
     const events = await eventsOf(call({ status: "completed" }), call({ status: "failed" }));
     expect(ofType(events, "tool_result").map(({ isError }) => isError)).toEqual([false, true]);

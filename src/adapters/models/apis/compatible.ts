@@ -1,6 +1,7 @@
 import type { Dialect, Meter } from "../dialect.ts";
 import { at } from "../../../domain/json.ts";
 import { billOf } from "./openAiUsage.ts";
+import { sizeOfDetails } from "./reasoningDetails.ts";
 
 const meterOf =
   (costInUsd: boolean): Meter =>
@@ -16,6 +17,7 @@ export const compatible = {
   seal: [["signature", "thoughtSignature"]],
   replyOptions: (details) => ({ openaiCompatible: { reasoning_details: JSON.parse(details) } }),
   meter: () => meterOf(false),
+  heldBack: sizeOfDetails,
   miscounts: true,
   openModels: true,
 } satisfies Dialect;

@@ -1,5 +1,6 @@
 import type { MetadataExtractor } from "@ai-sdk/openai-compatible";
 import * as Predicate from "effect/Predicate";
+import { at } from "../../../domain/json.ts";
 
 type Detail = Readonly<Record<string, unknown>>;
 
@@ -29,6 +30,20 @@ const gather = (details: Array<Detail>, piece: Detail): void => {
   details[details.length - 1] = { ...last, ...given, [field]: wordsOf(last, field) + wordsOf(piece, field) };
 };
 
+const piecesOf = (chunk: unknown): ReadonlyArray<Detail> => {
+  const pieces = at(chunk, "choices", 0, "delta", "reasoning_details");
+  return Array.isArray(pieces) ? pieces.filter(Predicate.isObject) : [];
+};
+
+/** Each word of thinking comes with its block's type, format and index again, which are kept only once. */
+const REPEATED_CHARS = 128;
+/** What a piece counts for at least, so that a flood of empty ones reaches the limit too. */
+const MIN_CHARS = 16;
+
+/** How much a chunk's details add to a reply. */
+export const sizeOfDetails = (chunk: unknown): number =>
+  piecesOf(chunk).reduce((size, piece) => size + Math.max(MIN_CHARS, JSON.stringify(piece).length - REPEATED_CHARS), 0);
+
 /**
  * OpenRouter carries signed and encrypted thinking in `reasoning_details`, which the client does not read. This puts
  * the whole blocks, as JSON, in the `details` of the reply's metadata.
@@ -38,12 +53,7 @@ export const reasoningDetails = (namespace: string): MetadataExtractor => ({
   createStreamExtractor: () => {
     const details: Array<Detail> = [];
     return {
-      processChunk: (chunk) => {
-        // The client has checked the chunk's shape, but not this field's.
-        const { choices } = chunk as { choices?: ReadonlyArray<{ delta?: { reasoning_details?: unknown } | null }> };
-        const pieces = choices?.[0]?.delta?.reasoning_details;
-        if (Array.isArray(pieces)) for (const piece of pieces.filter(Predicate.isObject)) gather(details, piece);
-      },
+      processChunk: (chunk) => piecesOf(chunk).forEach((piece) => gather(details, piece)),
       buildMetadata: () => (details.length > 0 ? { [namespace]: { details: JSON.stringify(details) } } : undefined),
     };
   },
