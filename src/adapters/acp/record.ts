@@ -28,6 +28,8 @@ const SessionRecord = Schema.Struct({
   cwd: Schema.NonEmptyString,
   /** Names the private directory of a sandboxed agent. */
   stateId: Schema.String.check(Schema.isUUID()),
+  /** The path of this session's claim on that directory. Deleting the session looks for it. */
+  claim: optional(Schema.String),
   agentSessionId: optional(Schema.NonEmptyString),
   /** Whether the agent has history to restore. Most keep nothing of a session that never had a prompt. */
   prompted: Schema.Boolean,

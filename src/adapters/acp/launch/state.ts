@@ -8,8 +8,10 @@ import * as Effect from "effect/Effect";
 import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
 import type { PlatformError } from "effect/PlatformError";
+import * as Schema from "effect/Schema";
 import type * as Scope from "effect/Scope";
 import { BackendUnavailableError } from "../../../domain/errors.ts";
+import { Claim, CLAIMS } from "../../../ports/agentState.ts";
 import type { Env, StateDirectory } from "../agents/Preset.ts";
 import { homeOf } from "../agents/shared.ts";
 import type { Setup } from "../setup.ts";
@@ -43,7 +45,7 @@ export const stateRoot = (paths: Path, { options }: Pick<Setup, "options">, env:
 export const userDirectory = (paths: Path, { variable, fallback, name = "" }: StateDirectory, env: Env): string =>
   paths.resolve(env[variable] || paths.join(homeOf(env) ?? homedir(), fallback), name);
 
-const unusable = (root: string) => (cause: PlatformError) =>
+const unusable = (root: string) => (cause: Error) =>
   new BackendUnavailableError({
     message: `The agent's state directory ${root} cannot be used. Pass a writable stateDir. ${cause.message}`,
     detail: "state",
@@ -52,7 +54,7 @@ const unusable = (root: string) => (cause: PlatformError) =>
 
 /** Takes charge of a session's directory, which is removed with the scope if the session never had a prompt. */
 export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
-  const { agent, options, preset, recorder } = setup;
+  const { agent, context, options, preset, recorder } = setup;
   const fs = yield* FileSystem;
   const paths = yield* Path;
   const named = stateRoot(paths, setup, env);
@@ -77,6 +79,8 @@ export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
   }
   const own = paths.join(root, "sessions", recorder.get().stateId);
   const isNew = (yield* real(own)) === undefined;
+  // A session of the first release left no claim, and one that loads its history must not take it away.
+  const isAnothers = !isNew && options.load !== undefined && (yield* real(paths.join(own, CLAIMS))) === undefined;
   let indexed: string | undefined;
   yield* Effect.addFinalizer(() => {
     const unused = indexed === undefined ? isNew : !recorder.get().prompted;
@@ -129,12 +133,22 @@ export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
     return view;
   }).pipe(Effect.mapError(unusable(root)));
 
-  /** Lets a later `load` find this directory. */
-  const remember = (agentSessionId: string): Effect.Effect<void, BackendUnavailableError> =>
-    Effect.suspend(() => {
+  /** Lets a later `load` find this directory, and a delete of the session remove it. */
+  const remember = Effect.fnUntraced(
+    function* (agentSessionId: string) {
       indexed = indexEntry(agentSessionId);
-      return Effect.mapError(fs.writeFileString(indexed, recorder.get().stateId), unusable(root));
-    });
+      yield* fs.writeFileString(indexed, recorder.get().stateId);
+      if (isAnothers) return;
+      const saved = recorder.get().claim;
+      const name = /[\da-f-]{36}$/.exec(saved ?? "")?.[0] ?? crypto.randomUUID();
+      const claim = paths.join(own, CLAIMS, name);
+      if (claim !== saved) recorder.update({ claim });
+      const text = yield* Schema.encodeEffect(Claim)({ sessionId: context.sessionId, index: paths.basename(indexed) });
+      yield* fs.makeDirectory(paths.dirname(claim), PRIVATE);
+      yield* fs.writeFileString(claim, text);
+    },
+    Effect.mapError(unusable(root)),
+  );
 
   return { prepare, remember };
 });
