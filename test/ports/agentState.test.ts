@@ -38,7 +38,7 @@ it("removes a session's directory and its index entry, and follows no link that 
   expect(readdirSync(stateDir, { recursive: true }).join()).toContain("home/link");
   await release(id, records);
   await release(id, records);
-  expect(readdirSync(stateDir, { recursive: true }).toSorted()).toEqual(["index", "sessions"]);
+  expect(readdirSync(stateDir, { recursive: true }).map(String).toSorted()).toEqual(["index", "sessions"]);
   expect(readdirSync(elsewhere)).toEqual(["kept"]);
 });
 
