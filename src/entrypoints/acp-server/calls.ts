@@ -15,7 +15,7 @@ export interface Calls {
   readonly describe: (approval: EventOf<"approval_requested">) => Acp.ToolCall;
 }
 
-interface Call {
+interface ShownCall {
   readonly toolCallId: string;
   /** The change that it was allowed to make. */
   diffs: ReadonlyArray<Acp.ToolCallContent>;
@@ -36,12 +36,12 @@ const firstOf = (input: unknown, ...keys: ReadonlyArray<string>): string | undef
 
 /** Makes a `Calls`. */
 export const makeCalls = (workdir: string): Calls => {
-  const open = new Map<string | undefined, Call>();
+  const open = new Map<string | undefined, ShownCall>();
   /** An agent may ask about something that is no call of its own. Such a request is shown as a call by itself. */
-  const asked = new Map<string, { readonly call: Call | undefined; readonly diffs: Call["diffs"] }>();
+  const asked = new Map<string, { readonly call: ShownCall | undefined; readonly diffs: ShownCall["diffs"] }>();
   const absolute = (path: string): string => (isAbsolute(path) ? path : resolve(workdir, path));
 
-  const diffsOf = (diff: string | undefined): Call["diffs"] =>
+  const diffsOf = (diff: string | undefined): ShownCall["diffs"] =>
     hunksOf(diff ?? "")?.map((hunk) => ({ type: "diff", ...hunk, path: absolute(hunk.path) })) ?? [
       verbatim(diff ?? "", "diff"),
     ];

@@ -3,20 +3,24 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Stream from "effect/Stream";
-import { InvalidOptionsError, SessionNotFoundError } from "../../domain/errors.ts";
+import { InvalidOptionsError, SessionNotFoundError, type TurnwiseError } from "../../domain/errors.ts";
 import { narrowTo } from "../../domain/permissions/permissions.ts";
 import type { Profile } from "../../domain/permissions/profile.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { AgentBackend } from "../../ports/AgentBackend.ts";
+import type { JsonSchemas } from "../../ports/JsonSchemas.ts";
+import type { TranscriptStore } from "../../ports/TranscriptStore.ts";
+import type { Workspace } from "../../ports/Workspace.ts";
+import { makeRegistry } from "../../services/sessions/registry.ts";
 import { Transcripts } from "../../services/transcripts/Transcripts.ts";
 import { SessionBackend } from "../promise/AgentSession.ts";
 import { makeCatalog } from "./catalog.ts";
 import { instructionsOf } from "./content.ts";
 import { type Conversation, openConversation, type Opening } from "./conversation.ts";
-import { makeLanes } from "./lanes.ts";
 import { serversOf } from "./mcp.ts";
 import type { AcpServerOptions } from "./options.ts";
 import type { Peer } from "./peer.ts";
+import { makeRequestQueues } from "./queues.ts";
 import { choose, modesUpTo, type Offer, settingsOf } from "./settings.ts";
 import { runPrompt } from "./turn.ts";
 import { replayOf } from "./updates.ts";
@@ -28,39 +32,38 @@ const checkBackend = decodeOptions(SessionBackend, "result of `backend`");
 const notOpen = (sessionId: string): SessionNotFoundError =>
   new SessionNotFoundError({ message: `Session "${sessionId}" is not open. Load or resume it first.` });
 
-/** What ACP's session methods do, for one client. Its sessions close with the scope that `create` and `resume` run in. */
+/** What ACP's session methods do, for one client. Its sessions close with the scope. */
 export const makeMethods = Effect.fnUntraced(function* <E, R>(
   { backend, root, models, ...shared }: Omit<AcpServerOptions<E, R>, "agentInfo" | "transport">,
   peerOf: (sessionId: string) => Peer,
 ) {
   const transcripts = yield* Transcripts;
+  const context = yield* Effect.context<R | TranscriptStore | Workspace | JsonSchemas>();
   // This also reports a backend's bad options now, and not to each session.
   const sample = backend({ mcpServers: [] });
   yield* checkBackend(sample);
   const { kind } = Context.get(yield* Effect.scoped(Layer.build(sample)), AgentBackend);
   const catalog = yield* makeCatalog(kind, root);
-  const conversations = new Map<string, Conversation>();
-  const lanes = makeLanes();
+  const registry = makeRegistry<Conversation, TurnwiseError | E, undefined>();
+  yield* Effect.addFinalizer(() => registry.closeAll());
+  const queues = makeRequestQueues();
 
-  const find = (sessionId: string) =>
-    Effect.suspend(() => {
-      const conversation = conversations.get(sessionId);
-      return conversation ? Effect.succeed(conversation) : Effect.fail(notOpen(sessionId));
-    });
+  const find = (sessionId: string) => Effect.suspend(() => registry.get(sessionId)?.opened ?? notOpen(sessionId));
 
   const open = (opening: Opening, firstModel?: string) =>
-    Effect.map(openConversation(opening, backend, peerOf), (opened) => {
-      const conversation = { ...opened, firstModel: firstModel ?? opened.firstModel };
-      conversations.set(conversation.session.id, conversation);
-      return conversation;
+    Effect.withFiber((request) => {
+      const { sessionId: id } = opening;
+      const conversation = Effect.map(openConversation(opening, backend, peerOf(id), request), (opened) => ({
+        ...opened,
+        firstModel: firstModel ?? opened.firstModel,
+      }));
+      return registry.use(
+        () => ({ id, info: undefined, open: conversation, context }),
+        ({ opened }) => opened,
+      );
     });
 
-  const shut = (sessionId: string) =>
-    Effect.suspend(() => {
-      const conversation = conversations.get(sessionId);
-      conversations.delete(sessionId);
-      return conversation?.close ?? Effect.void;
-    });
+  const shut = (sessionId: string) => Effect.suspend(() => registry.get(sessionId)?.close ?? Effect.void);
 
   /** Nothing about an open session can be changed but its model. If it cannot open as asked, it opens as it was. */
   const reopen = (before: Conversation, opening: Opening) =>
@@ -94,13 +97,13 @@ export const makeMethods = Effect.fnUntraced(function* <E, R>(
   const settings = (conversation: Conversation) => settingsOf(offerOf(conversation));
 
   const restore = (request: Acp.ResumeSessionRequest, replay: boolean) =>
-    lanes.run(
+    queues.run(
       request.sessionId,
       Effect.fnUntraced(function* () {
         const { sessionId } = request;
-        const before = conversations.get(sessionId);
+        const before = registry.get(sessionId)?.current();
         const profile = before?.opening.options.profile ?? shared.profile;
-        const opening = { ...(yield* openingFor(request, profile)), sessionId };
+        const opening = { ...(yield* openingFor(request, profile)), sessionId, isNew: false };
         yield* catalog.check(sessionId);
         const conversation = yield* before ? reopen(before, opening) : open(opening);
         const { session, peer, surroundings } = conversation;
@@ -112,8 +115,8 @@ export const makeMethods = Effect.fnUntraced(function* <E, R>(
   const setMode = Effect.fnUntraced(function* (sessionId: string, mode: unknown) {
     const profile = yield* choose("mode", modesUpTo(shared.profile), mode);
     // Whoever narrows the mode wants that to hold now, and a turn keeps the profile that it began with.
-    lanes.limit(sessionId, profile);
-    return yield* lanes.run(
+    queues.limit(sessionId, profile);
+    return yield* queues.run(
       sessionId,
       Effect.fnUntraced(function* () {
         const before = yield* find(sessionId);
@@ -131,7 +134,7 @@ export const makeMethods = Effect.fnUntraced(function* <E, R>(
   });
 
   const setModel = (sessionId: string, model: unknown) =>
-    lanes.run(
+    queues.run(
       sessionId,
       Effect.fnUntraced(function* () {
         const conversation = yield* find(sessionId);
@@ -142,14 +145,15 @@ export const makeMethods = Effect.fnUntraced(function* <E, R>(
 
   const ending = <Failure>(sessionId: string, end: Effect.Effect<void, Failure>) =>
     Effect.suspend(() => {
-      lanes.cancel(sessionId);
-      return lanes.run(sessionId, () => Effect.as(Effect.andThen(shut(sessionId), end), {}));
+      queues.cancel(sessionId);
+      return queues.run(sessionId, () => Effect.as(Effect.andThen(shut(sessionId), end), {}));
     });
 
   return {
     create: Effect.fnUntraced(function* (request: Acp.NewSessionRequest) {
-      const conversation = yield* open(yield* openingFor(request, shared.profile));
-      return { sessionId: conversation.session.id, ...settings(conversation) };
+      const sessionId = crypto.randomUUID();
+      const conversation = yield* open({ ...(yield* openingFor(request, shared.profile)), sessionId, isNew: true });
+      return { sessionId, ...settings(conversation) };
     }),
     load: (request: Acp.LoadSessionRequest) => restore(request, true),
     resume: (request: Acp.ResumeSessionRequest) => restore(request, false),
@@ -170,11 +174,11 @@ export const makeMethods = Effect.fnUntraced(function* <E, R>(
     }),
     /** `withdrawn` completes if the client cancels this one request. */
     prompt: ({ sessionId, prompt }: Acp.PromptRequest, withdrawn: Effect.Effect<void>) =>
-      lanes.run(sessionId, (stopped) =>
+      queues.run(sessionId, (stopped) =>
         Effect.flatMap(find(sessionId), (conversation) =>
           runPrompt(conversation, prompt, Effect.raceFirst(stopped(conversation.opening.options.profile), withdrawn)),
         ),
       ),
-    cancel: lanes.cancel,
+    cancel: queues.cancel,
   };
 });

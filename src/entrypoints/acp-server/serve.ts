@@ -4,11 +4,7 @@ import { agent, MessageTooLargeError, ndJsonStream } from "@agentclientprotocol/
 import * as Cause from "effect/Cause";
 import * as Effect from "effect/Effect";
 import * as FiberSet from "effect/FiberSet";
-import * as Scope from "effect/Scope";
 import { InvalidOptionsError } from "../../domain/errors.ts";
-import type { JsonSchemas } from "../../ports/JsonSchemas.ts";
-import type { TranscriptStore } from "../../ports/TranscriptStore.ts";
-import type { Workspace } from "../../ports/Workspace.ts";
 import { MAX_FRAME_BYTES } from "../../adapters/acp/framing.ts";
 import { stringAt } from "../../adapters/acp/json.ts";
 import type { AcpTransport } from "../../adapters/acp/options.ts";
@@ -40,13 +36,10 @@ export const serve = Effect.fnUntraced(function* <E, R>({ transport, agentInfo, 
   const methods = yield* makeMethods(options, (sessionId) => makePeer(connection.client, capabilities, sessionId));
 
   // Scopes close in reverse: the connection, then the requests with their turns, then the sessions side by side.
-  type Services = R | TranscriptStore | Workspace | JsonSchemas | Scope.Scope;
-  const sessions = yield* Scope.fork(yield* Effect.scope, "parallel");
-  const requests = yield* FiberSet.make();
-  const fork = yield* Scope.provide(FiberSet.runtime(requests)<Services>(), sessions);
+  const fork = yield* FiberSet.makeRuntime();
 
   const handle =
-    <Params, A>(method: (params: Params, withdrawn: Effect.Effect<void>) => Effect.Effect<A, unknown, Services>) =>
+    <Params, A>(method: (params: Params, withdrawn: Effect.Effect<void>) => Effect.Effect<A, unknown>) =>
     ({ params, signal }: Acp.AgentRequestContext<Params>) =>
       new Promise<A>((resolve, reject) => {
         fork(Effect.suspend(() => method(params, aborted(signal)))).addObserver((exit) =>

@@ -13,8 +13,8 @@ import type { Peer } from "./peer.ts";
 import { askPermission, askQuestion } from "./requests.ts";
 import type { Translator } from "./updates.ts";
 
-/** What a prompt is answered with. */
-export interface Stage {
+/** A session, and the client that it reports to. */
+export interface ClientSession {
   readonly session: Session;
   readonly peer: Peer;
   readonly translator: Translator;
@@ -45,7 +45,7 @@ const responseTo = ({ status, error, usage, ...end }: EventOf<"turn_end">, cance
 
 /** Runs one turn for the client. `cancelled` completes when the client gives it up. */
 export const runPrompt = Effect.fnUntraced(function* (
-  { session, peer, translator, persist }: Stage,
+  { session, peer, translator, persist }: ClientSession,
   prompt: ReadonlyArray<Acp.ContentBlock>,
   cancelled: Effect.Effect<void>,
 ) {

@@ -1,12 +1,12 @@
+import type * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Equal from "effect/Equal";
-import * as Exit from "effect/Exit";
-import * as Scope from "effect/Scope";
 import * as Semaphore from "effect/Semaphore";
 import { InvalidOptionsError, type TurnwiseError } from "../../domain/errors.ts";
 import { SessionAgentConflictError, SessionCapabilityConflictError } from "../../domain/workflow/stepErrors.ts";
 import type { Concealment } from "../../domain/permissions/stricter.ts";
 import type { KeepAlive } from "../../domain/workflow/workflow.ts";
+import { type Entry, makeRegistry } from "../sessions/registry.ts";
 import type { Session } from "../sessions/Session.ts";
 import type { TurnPlan } from "./Step.ts";
 import type { Frame } from "./frame.ts";
@@ -23,19 +23,17 @@ export interface AcpSessionInfo {
   readonly keepAlive: KeepAlive;
 }
 
-interface Entry {
+/** Which steps may join a session, and how long it is kept. */
+interface Terms {
   readonly opener: TurnPlan;
   readonly fixed: Readonly<Record<string, unknown>>;
   readonly run: object | undefined;
   readonly concealment: Concealment | undefined;
   readonly lock: Semaphore.Semaphore;
-  readonly scope: Scope.Closeable;
-  /** Everyone who closes it waits until its processes are gone. */
-  readonly close: Effect.Effect<void>;
   keepAlive: KeepAlive;
-  closing: boolean;
-  session?: Session;
 }
+
+type Kept = Entry<Session, TurnwiseError, Terms>;
 
 /** The sessions of a harness, each kept for as long as its steps ask. */
 export interface Pool {
@@ -53,13 +51,13 @@ export interface Pool {
   readonly closeAll: Effect.Effect<void>;
 }
 
-const keyOf = ({ opener }: Entry): string => opener.reuse ?? opener.id;
+const keyOf = ({ opener }: Terms): string => opener.reuse ?? opener.id;
 
-const conflictOf = (entry: Entry, plan: TurnPlan, fixed: Entry["fixed"]): TurnwiseError | undefined => {
-  const differing = Object.keys(fixed).filter((name) => !Equal.equals(fixed[name], entry.fixed[name]));
+const conflictOf = (terms: Terms, plan: TurnPlan, fixed: Terms["fixed"]): TurnwiseError | undefined => {
+  const differing = Object.keys(fixed).filter((name) => !Equal.equals(fixed[name], terms.fixed[name]));
   const [first] = differing;
   if (first === undefined) return undefined;
-  const message = `Step "${plan.id}" reuses the session "${keyOf(entry)}", which step "${entry.opener.id}" opened with another ${differing.join(", ")}. Give both the same, or use another key.`;
+  const message = `Step "${plan.id}" reuses the session "${keyOf(terms)}", which step "${terms.opener.id}" opened with another ${differing.join(", ")}. Give both the same, or use another key.`;
   return differing.includes("agent")
     ? new SessionAgentConflictError({ message })
     : new SessionCapabilityConflictError({ message, detail: first });
@@ -67,91 +65,78 @@ const conflictOf = (entry: Entry, plan: TurnPlan, fixed: Entry["fixed"]): Turnwi
 
 /** Makes an empty pool. */
 export const makePool = (): Pool => {
-  const entries = new Set<Entry>();
-
-  const add = (plan: TurnPlan, fixed: Entry["fixed"], { run, placement }: Frame): Entry => {
-    const scope = Scope.makeUnsafe();
-    const closed = Effect.runSync(
-      Effect.cached(Effect.map(Scope.close(scope, Exit.void), () => void entries.delete(entry))),
-    );
-    const close = Effect.uninterruptible(Effect.suspend(() => ((entry.closing = true), closed)));
-    const lock = Semaphore.makeUnsafe(1);
-    const entry: Entry = {
-      opener: plan,
-      fixed,
-      run,
-      concealment: placement.origin?.concealment,
-      lock,
-      scope,
-      close,
-      keepAlive: plan.keepAlive,
-      closing: false,
-    };
-    entries.add(entry);
-    return entry;
-  };
-
-  const live = (): ReadonlyArray<Entry> => [...entries].filter(({ closing }) => !closing);
+  const registry = makeRegistry<Session, TurnwiseError, Terms>();
+  const live = (): ReadonlyArray<Kept> => registry.entries().filter((entry) => !entry.isClosing());
+  let openings = 0;
 
   // Runs that overlap keep a session each under the same key, since either's end would close a shared one.
   // So do callers that hide different paths, since a running agent's sandbox cannot be narrowed.
-  const find = ({ reuse }: TurnPlan, { run, placement }: Frame): Entry | undefined =>
+  const find = ({ reuse }: TurnPlan, { run, placement }: Frame): Kept | undefined =>
     reuse === undefined
       ? undefined
       : live().find(
-          (entry) =>
-            entry.opener.reuse === reuse &&
-            (entry.keepAlive === "harness" || entry.run === run) &&
-            Equal.equals(entry.concealment, placement.origin?.concealment),
+          ({ info }) =>
+            info.opener.reuse === reuse &&
+            (info.keepAlive === "harness" || info.run === run) &&
+            Equal.equals(info.concealment, placement.origin?.concealment),
         );
 
-  const use: Pool["use"] = (plan, frame, body) =>
-    Effect.suspend(() => {
-      if (plan.reuse !== undefined && frame.held.includes(plan.reuse)) {
-        const message = `Step "${plan.id}" reuses the session "${plan.reuse}", which is waiting for it. Use another key.`;
-        return new InvalidOptionsError({ message });
-      }
-      const fixed = plan.fixed(frame.placement);
-      const entry = find(plan, frame) ?? add(plan, fixed, frame);
-      const conflict = conflictOf(entry, plan, fixed);
-      if (conflict !== undefined) return conflict;
-      if (plan.keepAlive === "harness") entry.keepAlive = "harness";
+  const use: Pool["use"] = (plan, frame, body) => {
+    if (plan.reuse !== undefined && frame.held.includes(plan.reuse)) {
+      const message = `Step "${plan.id}" reuses the session "${plan.reuse}", which is waiting for it. Use another key.`;
+      return new InvalidOptionsError({ message });
+    }
+    const { run, placement } = frame;
+    const terms: Terms = {
+      opener: plan,
+      fixed: plan.fixed(placement),
+      run,
+      concealment: placement.origin?.concealment,
+      lock: Semaphore.makeUnsafe(1),
+      keepAlive: plan.keepAlive,
+    };
+    const open = Effect.suspend(() => plan.open(placement));
+    const id = () => find(plan, frame)?.id ?? `${keyOf(terms)}#${++openings}`;
 
-      const turn = Effect.gen(function* () {
-        entry.session ??= yield* Scope.provide(entry.opener.open(frame.placement), entry.scope);
-        return yield* Effect.tapError(body(entry.session, entry.opener !== plan), ({ code }) =>
-          code === "AGENT_SESSION_CLOSED" ? entry.close : Effect.void,
-        );
-      }).pipe(
+    const join = (entry: Kept) => {
+      const { info } = entry;
+      const conflict = conflictOf(info, plan, terms.fixed);
+      if (conflict) return Effect.fail(conflict);
+      if (plan.keepAlive === "harness") info.keepAlive = "harness";
+      const turn = entry.opened.pipe(
+        Effect.flatMap((session) => body(session, info.opener !== plan)),
+        Effect.tapError(({ code }) => (code === "AGENT_SESSION_CLOSED" ? entry.close : Effect.void)),
         Effect.ensuring(
-          Effect.suspend(() => (entry.keepAlive === "step" || !entry.session ? entry.close : Effect.void)),
+          Effect.suspend(() => (info.keepAlive === "step" || !entry.current() ? entry.close : Effect.void)),
         ),
       );
-      return entry.lock.withPermit(Effect.suspend(() => (entry.closing ? use(plan, frame, body) : turn)));
-    });
-
-  const closeWhere = (matches: (entry: Entry) => boolean): Effect.Effect<void> =>
-    Effect.suspend(() =>
-      Effect.forEach([...entries].filter(matches), ({ close }) => close, { concurrency: "unbounded", discard: true }),
-    ).pipe(Effect.uninterruptible);
+      // A step hears why its own opening failed. One that came to join it tries for itself.
+      const isLate = () => entry.isClosing() && info !== terms;
+      return info.lock.withPermit(Effect.suspend(() => (isLate() ? use(plan, frame, body) : turn)));
+    };
+    return Effect.contextWith((context: Context.Context<never>) =>
+      registry.use(() => ({ id: id(), info: terms, open, context }), join),
+    );
+  };
 
   return {
     use,
     list: () =>
-      live().flatMap((entry) => {
-        const { opener, session, keepAlive } = entry;
+      live().flatMap(({ info, current }) => {
+        const { opener, keepAlive } = info;
+        const session = current();
         if (opener.agentId === undefined || session === undefined) return [];
         const { agentSessionId, mode, commands = [] } = session.backend;
-        return [{ key: keyOf(entry), agentId: opener.agentId, sessionId: agentSessionId, mode, commands, keepAlive }];
+        return [{ key: keyOf(info), agentId: opener.agentId, sessionId: agentSessionId, mode, commands, keepAlive }];
       }),
     cancel: (key) =>
       Effect.suspend(() =>
-        Effect.forEach(live(), (entry) => (keyOf(entry) === key && entry.session?.cancel) || Effect.void, {
+        Effect.forEach(live(), ({ info, current }) => (keyOf(info) === key && current()?.cancel) || Effect.void, {
           discard: true,
         }),
       ),
-    endRun: (run) => closeWhere((entry) => entry.run === run && entry.keepAlive !== "harness"),
-    closeAgents: closeWhere(({ opener }) => opener.agentId !== undefined),
-    closeAll: closeWhere(() => true),
+    endRun: (run) => registry.closeAll(({ info }) => info.run === run && info.keepAlive !== "harness"),
+    closeAgents: registry.closeAll(({ info }) => info.opener.agentId !== undefined),
+    closeAll: registry.closeAll(),
   };
 };

@@ -6,7 +6,7 @@ import { narrowest, Profile } from "../../domain/permissions/profile.ts";
 export type Stopped = (profile: Profile) => Effect.Effect<void>;
 
 /** Runs each session's requests one at a time, in the order in which they arrived. */
-export interface Lanes {
+export interface RequestQueues {
   readonly run: <A, E, R>(
     sessionId: string,
     request: (stopped: Stopped) => Effect.Effect<A, E, R>,
@@ -17,24 +17,24 @@ export interface Lanes {
   readonly limit: (sessionId: string, widest: Profile) => void;
 }
 
-interface Ticket {
+interface Waiting {
   readonly done: Deferred.Deferred<void>;
   readonly stops: Record<Profile, Deferred.Deferred<void>>;
 }
 
-const makeTicket = (): Ticket => {
+const makeWaiting = (): Waiting => {
   const signal = Deferred.makeUnsafe<void>;
   return { done: signal(), stops: { none: signal(), read: signal(), ask: signal(), full: signal() } };
 };
 
-/** Makes `Lanes`. A semaphore would not do: a prompt could overtake the change of mode that was sent before it. */
-export const makeLanes = (): Lanes => {
-  const lanes = new Map<string, ReadonlyArray<Ticket>>();
-  const laneOf = (sessionId: string): ReadonlyArray<Ticket> => lanes.get(sessionId) ?? [];
+/** Makes `RequestQueues`. A semaphore would not do: a prompt could overtake the change of mode that was sent before it. */
+export const makeRequestQueues = (): RequestQueues => {
+  const queues = new Map<string, ReadonlyArray<Waiting>>();
+  const queueOf = (sessionId: string): ReadonlyArray<Waiting> => queues.get(sessionId) ?? [];
 
   const stop = (sessionId: string, profiles: ReadonlyArray<Profile>): void => {
     // The last first, so that none starts in the place of one that has just stopped.
-    for (const { stops } of laneOf(sessionId).toReversed()) {
+    for (const { stops } of queueOf(sessionId).toReversed()) {
       for (const profile of profiles) Deferred.doneUnsafe(stops[profile], Effect.void);
     }
   };
@@ -42,17 +42,17 @@ export const makeLanes = (): Lanes => {
   return {
     run: (sessionId, request) =>
       Effect.suspend(() => {
-        const ahead = laneOf(sessionId).at(-1);
-        const ticket = makeTicket();
-        lanes.set(sessionId, [...laneOf(sessionId), ticket]);
+        const ahead = queueOf(sessionId).at(-1);
+        const waiting = makeWaiting();
+        queues.set(sessionId, [...queueOf(sessionId), waiting]);
         const leave = Effect.suspend(() => {
-          const rest = laneOf(sessionId).filter((each) => each !== ticket);
-          if (rest.length === 0) lanes.delete(sessionId);
-          else lanes.set(sessionId, rest);
-          return Deferred.succeed(ticket.done, undefined);
+          const rest = queueOf(sessionId).filter((each) => each !== waiting);
+          if (rest.length === 0) queues.delete(sessionId);
+          else queues.set(sessionId, rest);
+          return Deferred.succeed(waiting.done, undefined);
         });
         return (ahead ? Deferred.await(ahead.done) : Effect.void).pipe(
-          Effect.flatMap(() => request((profile) => Deferred.await(ticket.stops[profile]))),
+          Effect.flatMap(() => request((profile) => Deferred.await(waiting.stops[profile]))),
           Effect.ensuring(leave),
         );
       }),
