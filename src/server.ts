@@ -9,6 +9,7 @@ export {
   type ServingOptions,
   startHttpServer,
 } from "./entrypoints/http/promise.ts";
-export { Hub, type SessionDetail, type SessionInfo, type SessionRef } from "./services/hub/Hub.ts";
+export { Hub } from "./services/hub/Hub.ts";
+export type { SessionDetail, SessionInfo, SessionRef } from "./services/hub/sessionInfo.ts";
 export type { HubOptions, ServedSessionOptions } from "./services/hub/local.ts";
 export { HttpServer, LocalHub } from "./entrypoints/http/layer.ts";

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect";
 import * as Fiber from "effect/Fiber";
 import * as Layer from "effect/Layer";
 import * as Stream from "effect/Stream";
+import * as Struct from "effect/Struct";
 import { invoke } from "../../domain/callbacks.ts";
 import type { SessionEvent } from "../../domain/session/events.ts";
 import type { McpServer } from "../../domain/mcp.ts";
@@ -74,7 +75,9 @@ export const openConversation = Effect.fnUntraced(function* <E, R>(
   const openedAt = DateTime.formatIso(yield* DateTime.now);
   const layer = Layer.provide(Layer.fresh(Sessions.layer), backend({ mcpServers }));
   const sessions = Context.get(yield* Layer.build(layer), Sessions);
-  const session = yield* isNew ? sessions.create({ ...options, sessionId }) : sessions.resume(sessionId, options);
+  const session = yield* isNew
+    ? sessions.create(Struct.assign(options, { sessionId }))
+    : sessions.resume(sessionId, options);
 
   const surroundings = {
     workdir: opening.options.workdir,

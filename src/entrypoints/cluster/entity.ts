@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause";
 import { CurrentAddress } from "effect/cluster/Entity";
 import type { Snowflake } from "effect/cluster/Snowflake";
 import * as Effect from "effect/Effect";
@@ -6,12 +7,21 @@ import * as FiberHandle from "effect/FiberHandle";
 import * as Schedule from "effect/Schedule";
 import * as Stream from "effect/Stream";
 import type { TurnwiseError } from "../../domain/errors.ts";
+import { type HubMethods, perform } from "../../services/hub/Hub.ts";
 import type { LocalHub } from "../../services/hub/local.ts";
+import { forEachOperation } from "../../services/hub/operations.ts";
+import type { SessionRef } from "../../services/hub/sessionInfo.ts";
 import { DEFAULT_LEASE_MS } from "../../adapters/stores/sql/options.ts";
 import { toFrames } from "./frames.ts";
 import { ARRIVED, DEADLINE_MS, SessionEntity } from "./protocol.ts";
 
 const RETRY_MS = 250;
+
+type Handlers = { readonly [Name in keyof HubMethods]: () => ReturnType<HubMethods[Name]> };
+
+/** The runner that took the request gets only a defect's message. Its stack is here. */
+const logDefect = (operation: string) => (defect: unknown) =>
+  Effect.logError(`"${operation}" failed on this runner.`, Cause.die(defect));
 
 /** A lost runner's shards can move before its leases expire, and a caller need not hear of that. */
 const outwaitingLease = <A>(operation: Effect.Effect<A, TurnwiseError>): Effect.Effect<A, TurnwiseError> =>
@@ -52,13 +62,11 @@ export const layer = (local: LocalHub, idleTimeoutMs = Infinity) =>
       const thenHold = Effect.tap(FiberHandle.run(holding, Effect.ignore(self.hold())));
 
       return SessionEntity.of({
-        create: once((request) => thenHold(local.create(request))),
-        startTurn: once((request) => thenHold(outwaitingLease(local.startTurn(request)))),
-        delete: once((request) => outwaitingLease(local.delete(request))),
-        answer: once(local.answer),
-        steer: once(local.steer),
-        cancel: once(local.cancel),
-        get: ({ payload }) => local.get(payload),
+        ...forEachOperation<Handlers>(({ method }, name) => {
+          const run = (request: SessionRef) => Effect.tapDefect(perform(local, name, request), logDefect(name));
+          if (method === "GET") return ({ payload }: { payload: SessionRef }) => run(payload);
+          return once((request: SessionRef) => thenHold(outwaitingLease(run(request))));
+        }),
         events: ({ payload }) => Stream.prepend(toFrames(local.events(payload)), [ARRIVED]),
         hold: () => local.closed(sessionId),
       });

@@ -2,7 +2,9 @@ import * as Cause from "effect/Cause";
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
 import { BackendUnavailableError, TurnwiseError } from "../../domain/errors.ts";
-import type { Hub, SessionRef } from "../../services/hub/Hub.ts";
+import type { Hub, HubMethods } from "../../services/hub/Hub.ts";
+import { forEachOperation, type Operations } from "../../services/hub/operations.ts";
+import type { SessionRef } from "../../services/hub/sessionInfo.ts";
 import { fromFrames } from "./frames.ts";
 import { ARRIVED, DEADLINE_MS, SessionEntity } from "./protocol.ts";
 
@@ -23,19 +25,15 @@ const isRunnerLost = (cause: Cause.Cause<unknown>): boolean =>
 export const make = Effect.fnUntraced(function* (list: Hub["Service"]["list"]) {
   const entity = yield* SessionEntity.client;
 
-  const call =
-    <Request extends SessionRef, A, E>(
-      pick: (client: ReturnType<typeof entity>) => (request: Request) => Effect.Effect<A, E>,
-    ) =>
-    (request: Request): Effect.Effect<A, TurnwiseError> =>
-      pick(entity(request.sessionId))(request).pipe(
-        Effect.timeout(DEADLINE_MS),
-        Effect.catchCause((cause) =>
-          isRunnerLost(cause)
-            ? Effect.fail(unreachable(request.sessionId, Cause.squash(cause)))
-            : Effect.failCause(cause as Cause.Cause<TurnwiseError>),
-        ),
-      );
+  const forward = (name: keyof Operations, request: SessionRef): Effect.Effect<unknown, TurnwiseError> =>
+    (entity(request.sessionId)[name] as (request: SessionRef) => Effect.Effect<unknown, unknown>)(request).pipe(
+      Effect.timeout(DEADLINE_MS),
+      Effect.catchCause((cause) =>
+        isRunnerLost(cause)
+          ? Effect.fail(unreachable(request.sessionId, Cause.squash(cause)))
+          : Effect.failCause(cause as Cause.Cause<TurnwiseError>),
+      ),
+    );
 
   /** Reads on from wherever the session is, each time from the last event that the reader got. */
   const read: Hub["Service"]["events"] = (request) =>
@@ -69,15 +67,6 @@ export const make = Effect.fnUntraced(function* (list: Hub["Service"]["list"]) {
     return request.follow ? read(request) : Stream.timeoutOrElse(read(request), { duration: DEADLINE_MS, orElse });
   };
 
-  return {
-    create: call((client) => client.create),
-    get: call((client) => client.get),
-    delete: call((client) => client.delete),
-    startTurn: call((client) => client.startTurn),
-    answer: call((client) => client.answer),
-    steer: call((client) => client.steer),
-    cancel: call((client) => client.cancel),
-    events,
-    list,
-  } satisfies Hub["Service"] as Hub["Service"];
+  const methods = forEachOperation<HubMethods>((_, name) => (request: SessionRef) => forward(name, request));
+  return { ...methods, events, list } satisfies Hub["Service"] as Hub["Service"];
 });

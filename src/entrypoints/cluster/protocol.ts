@@ -2,7 +2,8 @@ import { InterruptOnTermination } from "effect/cluster/ClusterSchema";
 import * as Entity from "effect/cluster/Entity";
 import * as Rpc from "effect/rpc/Rpc";
 import * as Schema from "effect/Schema";
-import { HubError, operations } from "../../services/hub/Hub.ts";
+import { HubError } from "../../services/hub/Hub.ts";
+import { events, forEachOperation, type Operations } from "../../services/hub/operations.ts";
 
 /** How long a request may look for its runner and wait for it: enough for a failover and then an agent's start. */
 export const DEADLINE_MS = 90_000;
@@ -12,16 +13,23 @@ export const ARRIVED = "";
 
 const error = HubError;
 
+type Messages = {
+  readonly [Name in keyof Operations]: Rpc.Rpc<
+    Name,
+    Operations[Name]["payload"],
+    Operations[Name]["success"],
+    typeof error
+  >;
+};
+
+const messages = forEachOperation<Messages>(({ payload, success }, name) =>
+  Rpc.make(name, { payload, success, error }),
+);
+
 /** A session as the cluster sees it. Its entity id is the session's id. */
 export const SessionEntity = Entity.make("TurnwiseSession", [
-  Rpc.make("create", { ...operations.create, error }),
-  Rpc.make("get", { ...operations.get, error }),
-  Rpc.make("delete", { ...operations.delete, error }),
-  Rpc.make("startTurn", { ...operations.startTurn, error }),
-  Rpc.make("answer", { ...operations.answer, error }),
-  Rpc.make("steer", { ...operations.steer, error }),
-  Rpc.make("cancel", { ...operations.cancel, error }),
-  Rpc.make("events", { ...operations.events, success: Schema.String, error, stream: true }).annotate(
+  ...Object.values(messages),
+  Rpc.make("events", { payload: events.payload, success: Schema.String, error, stream: true }).annotate(
     InterruptOnTermination,
     true,
   ),

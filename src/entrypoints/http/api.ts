@@ -7,13 +7,9 @@ import * as HttpApiSchema from "effect/http-api/HttpApiSchema";
 import * as HttpApiSecurity from "effect/http-api/HttpApiSecurity";
 import * as OpenApi from "effect/http-api/OpenApi";
 import * as Schema from "effect/Schema";
-import { Failure, SessionEvent } from "../../domain/session/events.ts";
-import { ApprovalReply } from "../../domain/permissions/permissions.ts";
-import { Profile } from "../../domain/permissions/profile.ts";
-import { operations, SessionDetail, SessionInfo } from "../../services/hub/Hub.ts";
-import { QuestionReply } from "../../domain/session/requests.ts";
-
-const { optionalKey } = Schema;
+import * as Struct from "effect/Struct";
+import { Failure } from "../../domain/session/events.ts";
+import { events, list, type Operation, operations } from "../../services/hub/operations.ts";
 
 /** Whom the request was made for. */
 export class Owner extends Context.Service<Owner, string>()("turnwise/http/Owner") {}
@@ -32,73 +28,33 @@ export class Respond extends HttpApiMiddleware.Service<Respond>()("turnwise/http
   error: failures(400, 500, 503),
 }) {}
 
-const params = { sessionId: Schema.String };
-const Text = Schema.Struct({ text: Schema.String });
-const requestId = Schema.String;
-const [Answered, Declined] = QuestionReply.members;
-const about = (summary: string) => OpenApi.annotations({ summary });
+const successOf = ({ success, response = success, streams, status = 200 }: Operation) => {
+  if (streams) return HttpApiSchema.StreamSse({ data: response });
+  return response === Schema.Void ? HttpApiSchema.Empty(status) : HttpApiSchema.status(status)(response);
+};
+
+const endpointOf = (name: string, operation: Operation) => {
+  const { method, path, summary, input, headers, mayOmitBody } = operation;
+  const inPath = path.split("/").flatMap((part) => (part.startsWith(":") ? part.slice(1) : []));
+  const rest = Struct.omit(input, inPath);
+  const fields = Object.keys(rest).length > 0 ? rest : undefined;
+  const { query = method === "GET" ? fields : undefined } = operation;
+  const { body = fields && !query ? Schema.Struct(fields) : undefined } = operation;
+  return HttpApiEndpoint.make(method as "POST")(name, path as "/", {
+    params: inPath.length > 0 ? Object.fromEntries(inPath.map((key) => [key, input[key] ?? Schema.String])) : undefined,
+    headers,
+    query,
+    payload: body && mayOmitBody ? [body, HttpApiSchema.NoContent] : body,
+    success: successOf(operation),
+    error: failures(...(inPath.length > 0 ? [404] : []), ...(body ? [408, 413] : []), ...(operation.failures ?? [])),
+  }).annotateMerge(OpenApi.annotations({ summary }));
+};
 
 const endpoints = HttpApiGroup.make("sessions").add(
-  HttpApiEndpoint.post("create", "/sessions", {
-    payload: [Schema.Struct({ profile: optionalKey(Profile) }), HttpApiSchema.NoContent],
-    success: Schema.Struct(params).pipe(HttpApiSchema.status(201)),
-    error: failures(408, 413, 429),
-  }).annotateMerge(about("Create a session, under the server's profile or a narrower one")),
-
-  HttpApiEndpoint.get("list", "/sessions", {
-    success: Schema.Struct({ sessions: Schema.Array(SessionInfo.annotate({ identifier: "SessionInfo" })) }),
-  }).annotateMerge(about("List the caller's sessions, the most recently updated first")),
-
-  HttpApiEndpoint.get("get", "/sessions/:sessionId", {
-    params,
-    success: SessionDetail.annotate({ identifier: "SessionDetail" }),
-    error: failures(404),
-  }).annotateMerge(about("Describe a session, with the requests that wait for an answer")),
-
-  HttpApiEndpoint.delete("delete", "/sessions/:sessionId", {
-    params,
-    success: HttpApiSchema.NoContent,
-    error: failures(404, 409),
-  }).annotateMerge(about("Cancel a session's turn and remove its transcript")),
-
-  HttpApiEndpoint.post("startTurn", "/sessions/:sessionId/turns", {
-    params,
-    payload: Text,
-    success: operations.startTurn.success.pipe(HttpApiSchema.status(202)),
-    error: failures(404, 408, 409, 413, 429),
-  }).annotateMerge(about("Start a turn, which runs whether or not anyone reads it")),
-
-  HttpApiEndpoint.post("answer", "/sessions/:sessionId/answers", {
-    params,
-    payload: Schema.Union([
-      Schema.Struct({ requestId, ...ApprovalReply.fields }),
-      Schema.Struct({ requestId, ...Answered.fields }),
-      Schema.Struct({ requestId, ...Declined.fields }),
-    ]),
-    success: Schema.Struct({ result: operations.answer.success }),
-    error: failures(404, 408, 413),
-  }).annotateMerge(about("Answer an approval or a question")),
-
-  HttpApiEndpoint.post("steer", "/sessions/:sessionId/steer", {
-    params,
-    payload: Text,
-    success: Schema.Struct({ result: operations.steer.success }),
-    error: failures(404, 408, 413),
-  }).annotateMerge(about("Add text to the running turn")),
-
-  HttpApiEndpoint.post("cancel", "/sessions/:sessionId/cancel", {
-    params,
-    success: HttpApiSchema.Accepted,
-    error: failures(404),
-  }).annotateMerge(about("Ask the running turn to stop")),
-
-  HttpApiEndpoint.get("events", "/sessions/:sessionId/events", {
-    params,
-    headers: { "last-event-id": optionalKey(Schema.String) },
-    query: { after: optionalKey(Schema.String), follow: optionalKey(Schema.Literals(["true", "false"])) },
-    success: HttpApiSchema.StreamSse({ data: SessionEvent.annotate({ identifier: "SessionEvent" }) }),
-    error: failures(404, 409, 429),
-  }).annotateMerge(about("Stream a session's events from the start or from a cursor, then live")),
+  endpointOf("create", operations.create),
+  ...Object.entries({ list, ...Struct.omit(operations, ["create"]), events }).map(([name, each]) =>
+    endpointOf(name, each),
+  ),
 );
 
 /** The HTTP API. The server and the OpenAPI document both derive from it. */

@@ -5,37 +5,52 @@ import * as HttpEffect from "effect/http/HttpEffect";
 import * as HttpRouter from "effect/http/HttpRouter";
 import * as HttpServer from "effect/http/HttpServer";
 import * as Layer from "effect/Layer";
-import { Hub } from "../../services/hub/Hub.ts";
+import type * as Scope from "effect/Scope";
+import type { TurnwiseError } from "../../domain/errors.ts";
+import { Hub, perform } from "../../services/hub/Hub.ts";
+import { forEachOperation } from "../../services/hub/operations.ts";
 import { Api, Owner } from "./api.ts";
 import { errorResponse, NoRouteError } from "./errors.ts";
 import { type EventStreams, makeEventStreams } from "./eventStream.ts";
 import { middlewareLayer } from "./middleware.ts";
 import type { HttpServerOptions } from "./options.ts";
 
-const handlersOf = (hub: Hub["Service"], eventStream: EventStreams) =>
-  HttpApiBuilder.group(Api, "sessions", (handlers) =>
-    handlers.handleAll({
-      create: ({ payload }) =>
-        Owner.use((owner) => {
-          const sessionId = crypto.randomUUID();
-          return Effect.as(hub.create({ owner, sessionId, profile: payload?.profile }), { sessionId });
-        }),
-      list: () => Effect.map(Owner.use(hub.list), (sessions) => ({ sessions })),
-      get: ({ params }) => Owner.use((owner) => hub.get({ ...params, owner })),
-      delete: ({ params }) => Owner.use((owner) => hub.delete({ ...params, owner })),
-      startTurn: ({ params, payload: { text } }) => Owner.use((owner) => hub.startTurn({ ...params, owner, text })),
-      answer: ({ params, payload: { requestId, ...reply } }) =>
-        Owner.use((owner) => Effect.map(hub.answer({ ...params, owner, requestId, reply }), (result) => ({ result }))),
-      steer: ({ params, payload: { text } }) =>
-        Owner.use((owner) => Effect.map(hub.steer({ ...params, owner, text }), (result) => ({ result }))),
-      cancel: ({ params }) => Owner.use((owner) => hub.cancel({ ...params, owner })),
-      // An EventSource repeats its URL when it reconnects, so the header is the later of the two.
-      events: ({ params, headers, query }) => {
-        const after = headers["last-event-id"] || query.after || undefined;
-        const follow = query.follow !== "false";
-        return Owner.use((owner) => eventStream({ ...params, owner, after, follow }));
-      },
+/** A request's parts, each of which has passed the schema that its operation declares. */
+interface Decoded {
+  readonly params: { readonly sessionId: string };
+  readonly headers: Readonly<Record<string, string | undefined>>;
+  readonly query: Readonly<Record<string, string | undefined>>;
+  readonly payload: object | undefined;
+}
+
+type Handlers = Record<string, (request: Decoded) => Effect.Effect<unknown, TurnwiseError, Owner | Scope.Scope>>;
+
+const handlersOf = (hub: Hub["Service"], eventStream: EventStreams): Handlers => ({
+  ...forEachOperation<Handlers>(
+    (_, name) =>
+      ({ params, query, payload }: Decoded) =>
+        Owner.use((owner) => perform(hub, name, { ...query, ...payload, ...params, owner })),
+  ),
+  create: ({ payload }) =>
+    Owner.use((owner) => {
+      const sessionId = crypto.randomUUID();
+      return Effect.as(hub.create({ ...payload, owner, sessionId }), { sessionId });
     }),
+  list: () => Effect.map(Owner.use(hub.list), (sessions) => ({ sessions })),
+  // An EventSource repeats its URL when it reconnects, so the header is the later of the two.
+  events: ({ params, headers, query }) => {
+    const after = headers["last-event-id"] || query.after || undefined;
+    const follow = query.follow !== "false";
+    return Owner.use((owner) => eventStream({ ...params, owner, after, follow }));
+  },
+});
+
+// The endpoints are made from a table, so their types say nothing of any one request.
+const handlersLayer = (handlers: Handlers) =>
+  HttpApiBuilder.group(
+    Api,
+    "sessions",
+    (group) => group.handleAll(handlers as never) as HttpApiBuilder.Handlers<never>,
   );
 
 const noRoute = errorResponse(
@@ -54,7 +69,7 @@ export const makeApp = Effect.fnUntraced(function* (options: HttpServerOptions) 
   );
   const app = yield* HttpRouter.toHttpEffect(
     HttpApiBuilder.layer(Api).pipe(
-      Layer.provide(handlersOf(hub, eventStream)),
+      Layer.provide(handlersLayer(handlersOf(hub, eventStream))),
       Layer.provide([middlewareLayer(options), HttpServer.layerServices, underBasePath]),
     ),
   );

@@ -4,7 +4,8 @@ import * as RcMap from "effect/RcMap";
 import * as Semaphore from "effect/Semaphore";
 import * as Stream from "effect/Stream";
 import type { SessionEvent } from "../../domain/session/events.ts";
-import type { Hub, SessionRef } from "../../services/hub/Hub.ts";
+import type { Hub } from "../../services/hub/Hub.ts";
+import type { SessionRef } from "../../services/hub/sessionInfo.ts";
 import type { Frame } from "./backlog.ts";
 
 /**

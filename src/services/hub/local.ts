@@ -15,7 +15,8 @@ import type { SessionSummary } from "../../domain/session/summary.ts";
 import type { Awaitable } from "../../domain/session/tools.ts";
 import { sessionExists, sessionNotFound } from "../../domain/session/transcript.ts";
 import { decodeOptions, Milliseconds } from "../../domain/validation.ts";
-import { ForbiddenError, type Hub, type SessionInfo, type SessionRef } from "./Hub.ts";
+import { ForbiddenError, type Hub, type HubMethods } from "./Hub.ts";
+import type { SessionInfo, SessionRef } from "./sessionInfo.ts";
 import { makePool, type Opening, type Seat } from "./pool.ts";
 import type { Session } from "../sessions/Session.ts";
 import { Sessions } from "../sessions/Sessions.ts";
@@ -35,12 +36,13 @@ export interface HubOptions {
 }
 
 /** A hub whose sessions run in this process, with what a cluster needs to move them. */
-export type LocalHub = Hub["Service"] & {
-  /** Closes a session here, if it is open. Its transcript stays. */
-  readonly release: (sessionId: string) => Effect.Effect<void>;
-  /** Waits until a session is not open here. */
-  readonly closed: (sessionId: string) => Effect.Effect<void>;
-};
+export type LocalHub = Hub["Service"] &
+  HubMethods & {
+    /** Closes a session here, if it is open. Its transcript stays. */
+    readonly release: (sessionId: string) => Effect.Effect<void>;
+    /** Waits until a session is not open here. */
+    readonly closed: (sessionId: string) => Effect.Effect<void>;
+  };
 
 const decodeHubOptions = decodeOptions(
   Schema.Struct({
