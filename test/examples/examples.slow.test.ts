@@ -18,7 +18,7 @@ const OUTPUTS = {
 
 it("every example is run, here or by its own test", () => {
   expect(readdirSync(examples).sort()).toEqual(
-    [...Object.keys(OUTPUTS).map((path) => path.split("/")[0]), "demo", "web-chat"].sort(),
+    [...Object.keys(OUTPUTS).map((path) => path.split("/")[0]), "demo", "multi-user", "web-chat"].sort(),
   );
 });
 

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
+import * as Struct from "effect/Struct";
 import * as Entities from "./entity.ts";
 import * as RoutingHub from "./hub.ts";
 import { decodeAddresses, type RunnerOptions } from "./options.ts";
@@ -9,17 +10,20 @@ import type { HubFactory } from "../http/promise.ts";
 import * as Postgres from "../../adapters/stores/sql/postgres.ts";
 import type { StoreError } from "../../ports/TranscriptStore.ts";
 import { Hub } from "../../services/hub/Hub.ts";
-import { type HubOptions, makeLocalHub } from "../../services/hub/local.ts";
+import { makeLocalHub } from "../../services/hub/local.ts";
+import type { HubNeeds, HubOptions, Only } from "../../services/hub/options.ts";
 import type { Sessions } from "../../services/sessions/Sessions.ts";
 import type { Transcripts } from "../../services/transcripts/Transcripts.ts";
 
 /** How a runner opens sessions, and how it meets the others. The limits apply to each runner. */
-export interface ClusterOptions extends HubOptions, RunnerOptions {}
+export interface ClusterOptions<R = never> extends HubOptions<R>, RunnerOptions {}
 
-const layer = (options: ClusterOptions): Layer.Layer<Hub, StoreError | ListenError, Sessions | Transcripts> =>
+const layer = <Options extends ClusterOptions<unknown>>(
+  options: Only<Options, ClusterOptions>,
+): Layer.Layer<Hub, StoreError | ListenError, Sessions | Transcripts | HubNeeds<Options>> =>
   Layer.unwrap(
     Effect.gen(function* () {
-      const { url, address: _address, listen: _listen, ...hubOptions } = options;
+      const { url, address: _address, listen: _listen, ...hubOptions }: ClusterOptions<unknown> = options;
       const addresses = yield* decodeAddresses(options);
       const local = yield* makeLocalHub(hubOptions);
       // A pool apart from the store's, so that heartbeats do not queue behind transcripts.
@@ -38,4 +42,4 @@ export const ClusterHub = { layer };
 export const clusterHub =
   (runner: RunnerOptions): HubFactory =>
   (options) =>
-    layer({ ...options, ...runner });
+    layer(Struct.assign(options, runner));

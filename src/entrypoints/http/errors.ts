@@ -8,6 +8,7 @@ import { describeSchemaError } from "../../domain/validation.ts";
 import { toFailure } from "../../domain/session/events.ts";
 import { cap } from "../../domain/text.ts";
 
+/** A request's credentials are missing or were refused. */
 export class UnauthorizedError extends errorClass("UNAUTHORIZED") {}
 export class NoRouteError extends errorClass("NO_SUCH_ROUTE") {}
 export class MediaTypeError extends errorClass("UNSUPPORTED_MEDIA_TYPE") {}
@@ -24,6 +25,7 @@ const STATUS: Readonly<Record<string, number>> = {
   AGENT_SESSION_INVALID_OPTIONS: 400,
   AGENT_SESSION_INVALID_ANSWER: 400,
   UNAUTHORIZED: 401,
+  AGENT_SESSION_BUDGET_EXCEEDED: 402,
   FORBIDDEN: 403,
   AGENT_SESSION_NOT_FOUND: 404,
   NO_SUCH_ROUTE: 404,
@@ -34,6 +36,7 @@ const STATUS: Readonly<Record<string, number>> = {
   BODY_TOO_LARGE: 413,
   UNSUPPORTED_MEDIA_TYPE: 415,
   AGENT_SESSION_LIMIT_REACHED: 429,
+  AGENT_SESSION_RATE_LIMITED: 429,
   AGENT_SESSION_BACKEND_UNAVAILABLE: 503,
   AGENT_SESSION_CLOSED: 503,
   TRANSCRIPT_LEASE_LOST: 503,
@@ -45,7 +48,11 @@ export const bodyTooLarge = (limit: number): TurnwiseError =>
   new BodyTooLargeError({ message: `The request's body is larger than the limit of ${limit} bytes.` });
 
 /** What the caller may be told of a failure. A defect could say anything, so it goes to the log instead. */
-export const explain = (cause: Cause.Cause<unknown>, maxBodyBytes: number): Effect.Effect<TurnwiseError> => {
+export const explain = (
+  cause: Cause.Cause<unknown>,
+  route: string,
+  maxBodyBytes: number,
+): Effect.Effect<TurnwiseError> => {
   const error = Cause.squash(cause);
   if (error instanceof TurnwiseError && Cause.hasFails(cause)) return Effect.succeed(error);
   if (HttpApiSchemaError.is(error) && error.kind !== "Body") {
@@ -56,7 +63,7 @@ export const explain = (cause: Cause.Cause<unknown>, maxBodyBytes: number): Effe
     return Effect.succeed(error.reason.reason === "BodyTooLarge" ? bodyTooLarge(maxBodyBytes) : unreadable);
   }
   const internal = new InternalError({ message: "The server failed. Its log says why." });
-  return Effect.as(Effect.logError("A request failed.", cause), internal);
+  return Effect.as(Effect.logError(`${route} failed.`, cause), internal);
 };
 
 const HEADERS: Readonly<Record<number, Record<string, string>>> = {
@@ -71,5 +78,10 @@ const MAX_MESSAGE_BYTES = 8192;
 export const errorResponse = (error: TurnwiseError): HttpServerResponse.HttpServerResponse => {
   const status = STATUS[error.code] ?? 500;
   const body = { ...toFailure(error), message: cap(error.message, MAX_MESSAGE_BYTES) };
-  return HttpServerResponse.jsonUnsafe(body, { status, headers: HEADERS[status] });
+  const seconds = Math.ceil(Number(error.retryAfterMs) / 1000);
+  const headers = {
+    ...HEADERS[status],
+    ...(Number.isSafeInteger(seconds) && { "retry-after": `${Math.max(0, seconds)}` }),
+  };
+  return HttpServerResponse.jsonUnsafe(body, { status, headers });
 };

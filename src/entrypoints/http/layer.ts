@@ -6,17 +6,21 @@ import * as Layer from "effect/Layer";
 import type * as Scope from "effect/Scope";
 import { makeApp } from "./app.ts";
 import type { ListenError } from "./errors.ts";
-import { type FetchHandler, HttpOptions, HttpServerOptions } from "./options.ts";
+import { type FetchHandler, HttpOptions, HttpServerOptions, type NodeHandler } from "./options.ts";
 import { InvalidOptionsError } from "../../domain/errors.ts";
+import type { Needs } from "../../domain/session/tools.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import { Hub } from "../../services/hub/Hub.ts";
-import { type HubOptions, makeLocalHub } from "../../services/hub/local.ts";
+import { makeLocalHub } from "../../services/hub/local.ts";
+import type { HubNeeds, HubOptions, Only } from "../../services/hub/options.ts";
 import type { Sessions } from "../../services/sessions/Sessions.ts";
 import type { Transcripts } from "../../services/transcripts/Transcripts.ts";
 
 /** A hub whose sessions run in this process. */
 export const LocalHub = {
-  layer: (options: HubOptions): Layer.Layer<Hub, InvalidOptionsError, Sessions | Transcripts> =>
+  layer: <Options extends HubOptions<unknown>>(
+    options: Only<Options, HubOptions>,
+  ): Layer.Layer<Hub, InvalidOptionsError, Sessions | Transcripts | HubNeeds<Options>> =>
     Layer.effect(Hub, makeLocalHub(options)),
 };
 
@@ -31,7 +35,9 @@ export class HttpServer extends Context.Service<
   }
 >()("turnwise/HttpServer") {
   /** Serves the provided hub for as long as the layer lives. */
-  static layer(options: HttpServerOptions = {}): Layer.Layer<HttpServer, InvalidOptionsError | ListenError, Hub> {
+  static layer<R = never>(
+    options: HttpServerOptions<R> = {},
+  ): Layer.Layer<HttpServer, InvalidOptionsError | ListenError, Hub | Needs<R>> {
     return Layer.effect(
       HttpServer,
       Effect.gen(function* () {
@@ -43,8 +49,10 @@ export class HttpServer extends Context.Service<
     );
   }
 
-  /** The API on the provided hub, as a function to mount in a server of your own. */
-  static handler(options: HttpOptions): Effect.Effect<FetchHandler, InvalidOptionsError, Hub | Scope.Scope> {
+  /** The API on the provided hub, as a function to mount in a server of your own. Its `node` is for `node:http`. */
+  static handler<R = never>(
+    options: HttpOptions<R>,
+  ): Effect.Effect<FetchHandler & { readonly node: NodeHandler }, InvalidOptionsError, Hub | Scope.Scope | Needs<R>> {
     return Effect.gen(function* () {
       const checked = yield* decodeOptions(HttpOptions, "server options")(options);
       if (checked.token === undefined && checked.authorize === undefined) {
@@ -54,7 +62,8 @@ export class HttpServer extends Context.Service<
       }
       const app = yield* makeApp(checked);
       const handle = HttpEffect.toWebHandlerWith<never, Effect.Services<typeof app>>(yield* Effect.context())(app);
-      return (request) => handle(request);
+      const { nodeHandler } = yield* Effect.promise(() => import("./listen.ts"));
+      return Object.assign((request: Request) => handle(request), { node: yield* nodeHandler(app) });
     });
   }
 }

@@ -2,10 +2,11 @@ import { createServer } from "node:http";
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
 import * as Effect from "effect/Effect";
 import { formatAddress } from "effect/http/HttpServer";
+import * as Scope from "effect/Scope";
 import { messageOf } from "../../domain/errors.ts";
 import { makeApp } from "./app.ts";
 import { ListenError } from "./errors.ts";
-import { BODY_TIMEOUT_MS, type HttpServerOptions } from "./options.ts";
+import { BODY_TIMEOUT_MS, type HttpServerOptions, type NodeHandler } from "./options.ts";
 
 const HEADERS_MS = 30_000;
 
@@ -29,3 +30,10 @@ export const listen = Effect.fnUntraced(function* (options: HttpServerOptions) {
   yield* server.serve(app);
   return formatAddress(server.address);
 });
+
+/**
+ * The API as a listener for a server that is the application's. No request is interrupted when the API closes: its
+ * streams end by themselves, and what comes later is answered as the `fetch` handler answers it.
+ */
+export const nodeHandler = (app: Effect.Success<ReturnType<typeof makeApp>>): Effect.Effect<NodeHandler> =>
+  NodeHttpServer.makeHandler(app, { scope: Scope.makeUnsafe() });

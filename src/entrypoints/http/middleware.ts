@@ -9,7 +9,8 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse";
 import * as Layer from "effect/Layer";
 import * as Predicate from "effect/Predicate";
 import * as Redacted from "effect/Redacted";
-import { invoke } from "../../domain/callbacks.ts";
+import { at } from "../../domain/json.ts";
+import { callHook } from "../../services/hub/hooks.ts";
 import { ForbiddenError } from "../../services/hub/Hub.ts";
 import { Gate, Owner, Respond } from "./api.ts";
 import { BodyTimeoutError, bodyTooLarge, errorResponse, explain, MediaTypeError, UnauthorizedError } from "./errors.ts";
@@ -39,8 +40,8 @@ export const middlewareLayer = ({
     if (method !== "GET" && bearer === "" && headers["sec-fetch-site"] === "cross-site") {
       return yield* new ForbiddenError({ message: "A request from another site needs a bearer token." });
     }
-    const owner = yield* Effect.orDie(
-      invoke(() => authorize(new Request(new URL(originalUrl, "http://localhost"), { method, headers }))),
+    const owner = yield* callHook(() =>
+      authorize(new Request(new URL(originalUrl, "http://localhost"), { method, headers })),
     );
     if (Predicate.isString(owner) && owner !== "") return owner;
     return yield* new UnauthorizedError({ message: "The request's credentials are missing or were refused." });
@@ -69,15 +70,23 @@ export const middlewareLayer = ({
         if (endpoint.payload.size > 0 && !/^application\/json\s*(;|$)/i.test(type)) {
           return yield* new MediaTypeError({ message: "Send the body with `Content-Type: application/json`." });
         }
+        // What is left of such a body would pass for none, and a narrower profile in it would be lost.
+        if (endpoint.payload.size > 0 && at(request.source, "readableDidRead") === true) {
+          return yield* Effect.die(
+            new Error("The request's body was already read. Mount the handler before any body parser."),
+          );
+        }
         if (endpoint.payload.size > 0) yield* receive(request);
         return yield* Effect.provideService(handler, Owner, owner);
       }),
   });
 
-  const respond = Layer.succeed(Respond, (handler) =>
+  const respond = Layer.succeed(Respond, (handler, { endpoint: { method, path } }) =>
     handler.pipe(
       Effect.catchCause((cause) =>
-        Cause.hasInterruptsOnly(cause) ? Effect.interrupt : Effect.map(explain(cause, maxBodyBytes), errorResponse),
+        Cause.hasInterruptsOnly(cause)
+          ? Effect.interrupt
+          : Effect.map(explain(cause, `${method} ${path}`, maxBodyBytes), errorResponse),
       ),
       Effect.map(HttpServerResponse.setHeaders(PRIVATE)),
     ),

@@ -1,3 +1,4 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
 import * as Schema from "effect/Schema";
 import type { Awaitable } from "../../domain/session/tools.ts";
 import { callback, Limit, Milliseconds } from "../../domain/validation.ts";
@@ -5,10 +6,13 @@ import { callback, Limit, Milliseconds } from "../../domain/validation.ts";
 const { optional } = Schema;
 
 /** Names the owner that a request is made for, or refuses it by naming none. It is not given the body. */
-export type Authorize = (request: Request) => Awaitable<string | null | undefined>;
+export type Authorize<R = never> = (request: Request) => Awaitable<string | null | undefined, R>;
 
 /** A function from a request to its response, as Bun, Deno, Hono and Next.js take it. */
 export type FetchHandler = (request: Request) => Promise<Response>;
+
+/** A listener for `node:http`, as Express and Connect take it too. */
+export type NodeHandler = (request: IncomingMessage, response: ServerResponse) => void;
 
 /** How long a body may take when `bodyTimeoutMs` does not say. */
 export const BODY_TIMEOUT_MS = 30_000;
@@ -19,7 +23,6 @@ export const HttpOptions = Schema.Struct({
   token: optional(
     Schema.String.check(Schema.isPattern(/^[!-~]+$/, { expected: "printable ASCII characters, without spaces" })),
   ),
-  /** Without it, all who have the token are one owner. Given both, a request must pass both. */
   authorize: optional(callback<Authorize>()),
   /** 1 MiB by default. */
   maxBodyBytes: optional(Schema.Int.check(Schema.isGreaterThan(0))),
@@ -30,7 +33,12 @@ export const HttpOptions = Schema.Struct({
   /** What comes before `/sessions`, such as `/api`. */
   basePath: optional(Schema.String.check(Schema.isPattern(/^(\/[\w.~-]+)*$/, { expected: 'a path such as "/api"' }))),
 });
-export type HttpOptions = typeof HttpOptions.Type;
+
+/** `R` is what `authorize` requires. */
+export interface HttpOptions<R = never> extends Omit<typeof HttpOptions.Type, "authorize"> {
+  /** Without it, all who have the token are one owner. Given both, a request must pass both. */
+  readonly authorize?: Authorize<R> | undefined;
+}
 
 /** Where the API listens. With neither `token` nor `authorize`, the server makes a token. */
 export const HttpServerOptions = Schema.Struct({
@@ -42,4 +50,5 @@ export const HttpServerOptions = Schema.Struct({
   /** Answers the paths outside the API, such as a page's files. It is open to anyone who can reach the port. */
   fallback: optional(callback<(request: Request) => Response | Promise<Response>>()),
 });
-export type HttpServerOptions = typeof HttpServerOptions.Type;
+export interface HttpServerOptions<R = never>
+  extends Omit<typeof HttpServerOptions.Type, keyof HttpOptions>, HttpOptions<R> {}

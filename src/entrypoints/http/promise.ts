@@ -1,28 +1,39 @@
+import * as Cause from "effect/Cause";
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as Layer from "effect/Layer";
+import * as Logger from "effect/Logger";
+import * as LogLevel from "effect/LogLevel";
 import * as ManagedRuntime from "effect/ManagedRuntime";
+import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import * as Scope from "effect/Scope";
+import * as Struct from "effect/Struct";
+import { InvalidOptionsError } from "../../domain/errors.ts";
 import { callback, decodeOptions } from "../../domain/validation.ts";
 import type { Hub } from "../../services/hub/Hub.ts";
-import type { HubOptions } from "../../services/hub/local.ts";
+import { HubOptions } from "../../services/hub/options.ts";
 import { Sessions } from "../../services/sessions/Sessions.ts";
 import type { Transcripts } from "../../services/transcripts/Transcripts.ts";
+import type { HostServices } from "../../wiring/host.ts";
 import { HttpServer, LocalHub } from "./layer.ts";
+import { NoBackend } from "./noBackend.ts";
+import { getSafeLogger, logging } from "../promise/logger.ts";
 import { SessionBackend } from "../promise/AgentSession.ts";
 import type { AgentSessionOptions } from "../promise/sessions.ts";
 import { ExtraServices, slotsLayer } from "../promise/slots.ts";
 import { StoreInput, storeLayer } from "../promise/stores.ts";
-import type { FetchHandler, HttpOptions, HttpServerOptions } from "./options.ts";
+import type { FetchHandler, HttpOptions, HttpServerOptions, NodeHandler } from "./options.ts";
 
 /** Makes the hub that sessions are served from. */
 export type HubFactory = (options: HubOptions) => Layer.Layer<Hub, unknown, Sessions | Transcripts>;
 
 /** What served sessions run on. */
 export interface ServingOptions
-  extends HubOptions, Pick<AgentSessionOptions, "backend" | "transcriptStore" | "services"> {
+  extends HubOptions<HostServices>, Pick<AgentSessionOptions, "transcriptStore" | "services"> {
+  /** For every session that `session` gives none. */
+  readonly backend?: SessionBackend | undefined;
   /** Where they run. In this process by default; `turnwise/cluster` spreads them over machines. */
   readonly hub?: HubFactory | undefined;
 }
@@ -35,7 +46,7 @@ export interface Serving extends AsyncDisposable {
 
 const decodeWiring = decodeOptions(
   Schema.Struct({
-    backend: SessionBackend,
+    backend: Schema.optional(SessionBackend),
     transcriptStore: StoreInput,
     services: Schema.optional(ExtraServices),
     hub: Schema.optional(callback<HubFactory>()),
@@ -43,19 +54,44 @@ const decodeWiring = decodeOptions(
   "server options",
 );
 
+const HUB_KEYS = Struct.keys(HubOptions.fields);
+
+const toStderr = Logger.withConsoleError(
+  Logger.make(({ message, cause }) => `turnwise: ${[message].flat().join(" ")}\n${Cause.pretty(cause)}`.trim()),
+);
+
+/** A server tells its clients that its log has a failure's cause, so its errors are not dropped for want of a logger. */
+const serverLogging = Layer.succeed(
+  Logger.CurrentLoggers,
+  new Set([
+    ...Context.get(logging, Logger.CurrentLoggers),
+    Logger.make((entry) => {
+      if (getSafeLogger() === null && LogLevel.isGreaterThanOrEqualTo(entry.logLevel, "Error")) toStderr.log(entry);
+    }),
+  ]),
+);
+
 /** Builds a runtime from the layers that an Effect application would compose, and starts something on its hub. */
 const start = async <Options, A>(
   given: ServingOptions & Options,
-  serve: (rest: Omit<typeof given, keyof ServingOptions>) => Effect.Effect<A, unknown, Hub | Scope.Scope>,
+  serve: (rest: Options) => Effect.Effect<A, unknown, Hub | Scope.Scope>,
 ): Promise<A & Serving> => {
-  const { backend, transcriptStore, services, hub, session, idleTimeoutMs, maxOpenSessions, ...rest } = { ...given };
+  const { backend, transcriptStore, services, hub, ...others } = { ...given };
   const wiring = Effect.runSync(decodeWiring({ backend, transcriptStore, services, hub }));
-  const hubLayer = wiring.hub ?? LocalHub.layer;
+  const own: HubOptions<HostServices> = others;
+  const { session } = own;
+  if (backend === undefined && !Predicate.isFunction(session) && session?.backend === undefined) {
+    throw new InvalidOptionsError({ message: "Invalid server options. backend: Required unless `session` gives one" });
+  }
+  // The hub is built on the host's services, which are all that these options can require.
+  const hubOptions = Struct.pick(own, HUB_KEYS) as HubOptions;
+  const rest = Struct.omit(own, HUB_KEYS) as Options;
+  const hubLayer: HubFactory = wiring.hub ?? LocalHub.layer;
   const runtime = ManagedRuntime.make(
-    hubLayer({ session, idleTimeoutMs, maxOpenSessions }).pipe(
+    hubLayer(hubOptions).pipe(
       Layer.provide(Sessions.layer),
-      Layer.provide([wiring.backend, storeLayer(wiring.transcriptStore)]),
-      Layer.provideMerge(slotsLayer(wiring.services)),
+      Layer.provide([wiring.backend ?? NoBackend.layer, storeLayer(wiring.transcriptStore)]),
+      Layer.provideMerge(slotsLayer(Layer.merge(serverLogging, wiring.services ?? Layer.empty))),
     ),
   );
   // The front closes first, so that no request arrives at sessions that are closing.
@@ -74,10 +110,10 @@ const start = async <Options, A>(
 export const startHttpServer = (
   options: ServingOptions & HttpServerOptions,
 ): Promise<HttpServer["Service"] & Serving> =>
-  start(options, (rest) => Effect.map(Layer.build(HttpServer.layer(rest)), Context.get(HttpServer)));
+  start(options, (rest: HttpServerOptions) => Effect.map(Layer.build(HttpServer.layer(rest)), Context.get(HttpServer)));
 
 /** Makes the HTTP API as a function, to mount in a server of your own. */
 export const createHttpHandler = (
   options: ServingOptions & HttpOptions,
-): Promise<{ readonly fetch: FetchHandler } & Serving> =>
-  start(options, (rest) => Effect.map(HttpServer.handler(rest), (fetch) => ({ fetch })));
+): Promise<{ readonly fetch: FetchHandler; readonly node: NodeHandler } & Serving> =>
+  start(options, (rest: HttpOptions) => Effect.map(HttpServer.handler(rest), (fetch) => ({ fetch, node: fetch.node })));

@@ -2,38 +2,24 @@ import * as Duration from "effect/Duration";
 import * as Effect from "effect/Effect";
 import type * as Latch from "effect/Latch";
 import * as Predicate from "effect/Predicate";
-import * as Schema from "effect/Schema";
 import * as Stream from "effect/Stream";
 import * as Struct from "effect/Struct";
-import { invoke } from "../../domain/callbacks.ts";
-import type { TurnwiseError } from "../../domain/errors.ts";
-import type { SessionEvent } from "../../domain/session/events.ts";
-import { SessionOptions } from "../../domain/session/options.ts";
+import { InvalidOptionsError, SessionBusyError, type TurnwiseError } from "../../domain/errors.ts";
+import { isTooDeep, MAX_JSON_DEPTH } from "../../domain/json.ts";
 import { narrowTo } from "../../domain/permissions/permissions.ts";
-import { narrowest, type Profile } from "../../domain/permissions/profile.ts";
+import { narrowest } from "../../domain/permissions/profile.ts";
+import type { SessionEvent } from "../../domain/session/events.ts";
 import type { SessionSummary } from "../../domain/session/summary.ts";
-import type { Awaitable } from "../../domain/session/tools.ts";
-import { sessionExists, sessionNotFound } from "../../domain/session/transcript.ts";
-import { decodeOptions, Milliseconds } from "../../domain/validation.ts";
-import { ForbiddenError, type Hub, type HubMethods } from "./Hub.ts";
-import type { SessionInfo, SessionRef } from "./sessionInfo.ts";
-import { makePool, type Opening, type Seat } from "./pool.ts";
+import { sessionExists, sessionNotFound, type Tenancy } from "../../domain/session/transcript.ts";
+import { decodeOptions } from "../../domain/validation.ts";
 import type { Session } from "../sessions/Session.ts";
 import { Sessions } from "../sessions/Sessions.ts";
 import { Transcripts } from "../transcripts/Transcripts.ts";
-
-/** How a served session is set up. Its `profile` is the widest that a request may ask for. */
-export type ServedSessionOptions = Omit<SessionOptions, "sessionId">;
-
-/** What a hub opens sessions with, and how many it keeps open for how long. */
-export interface HubOptions {
-  /** The same for all, or a function that is asked at each opening: to give each owner a workdir, say. */
-  readonly session: ServedSessionOptions | ((ref: SessionRef) => Awaitable<ServedSessionOptions>);
-  /** A session with no turn for this long is closed until it is needed again. Five minutes by default. */
-  readonly idleTimeoutMs?: number | undefined;
-  /** Opening one more fails with `AGENT_SESSION_LIMIT_REACHED`. 1,000 by default. */
-  readonly maxOpenSessions?: number | undefined;
-}
+import { makeHooks } from "./hooks.ts";
+import { ForbiddenError, type Hub, type HubMethods } from "./Hub.ts";
+import { checkServed, HubOptions, type ServedSessionOptions } from "./options.ts";
+import { makePool, type ServedEntry, type ServedOpening } from "./pool.ts";
+import type { SessionInfo, SessionRef } from "./sessionInfo.ts";
 
 /** A hub whose sessions run in this process, with what a cluster needs to move them. */
 export type LocalHub = Hub["Service"] &
@@ -44,21 +30,17 @@ export type LocalHub = Hub["Service"] &
     readonly closed: (sessionId: string) => Effect.Effect<void>;
   };
 
-const decodeHubOptions = decodeOptions(
-  Schema.Struct({
-    session: Schema.Unknown,
-    idleTimeoutMs: Schema.optional(Milliseconds),
-    maxOpenSessions: Schema.optional(Schema.Int.check(Schema.isGreaterThan(0))),
-  }),
-  "server options",
-);
+const checkHubOptions = decodeOptions(HubOptions, "server options");
 
-const decodeServed = decodeOptions(
-  SessionOptions.check(
-    Schema.makeFilter(({ sessionId }) => sessionId === undefined || "sessionId: The server chooses each session's id"),
-  ),
-  "session options",
-);
+/** Every event carries a session's metadata, and a client chooses it. */
+const MAX_METADATA_BYTES = 4096;
+
+const checkMetadata = (metadata: Tenancy["metadata"] = {}): Effect.Effect<void, InvalidOptionsError> =>
+  isTooDeep(metadata) || new TextEncoder().encode(JSON.stringify(metadata)).length > MAX_METADATA_BYTES
+    ? new InvalidOptionsError({
+        message: `Invalid request. metadata: Expected at most ${MAX_METADATA_BYTES} bytes of JSON, ${MAX_JSON_DEPTH} levels deep`,
+      })
+    : Effect.void;
 
 /** How often a reader looks again at an unfinished turn that cannot be opened here yet. */
 const RETRY = Duration.seconds(1);
@@ -70,83 +52,134 @@ const FATAL = new Set(["TRANSCRIPT_LEASE_LOST", "AGENT_SESSION_CLOSED"]);
 const isUnstorable = (event: SessionEvent): boolean =>
   event.type === "turn_end" && event.error?.code === "TRANSCRIPT_LEASE_LOST";
 
-const infoOf = (summary: SessionSummary, profile: Profile): SessionInfo => ({
+const infoOf = (summary: SessionSummary, { profile, metadata }: Tenancy): SessionInfo => ({
   ...Struct.omit(summary, ["workdir", "unfinishedTurnId", "tenancy", "parent"]),
   profile,
+  ...(metadata && { metadata }),
   running: summary.unfinishedTurnId !== undefined,
 });
 
+/** A session that is open here. */
+interface Open {
+  readonly session: Session;
+  readonly entry: ServedEntry;
+}
+
+/** It is true of a turn that was only just started too, which is not in the log yet. */
+const hasTurn = ({ session, entry: { info } }: Open): boolean =>
+  info.turnId !== undefined && info.turnId !== session.lastTurn?.turnId;
+
 /** Makes a hub on the provided sessions. Closing the scope cancels their turns and closes them. */
-export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
-  const { idleTimeoutMs = 300_000, maxOpenSessions = 1000 } = yield* decodeHubOptions(options);
-  const { session: setup } = options;
-  if (!Predicate.isFunction(setup)) yield* decodeServed(setup);
+export const makeLocalHub = Effect.fnUntraced(function* (given: HubOptions<unknown>) {
+  // What the hooks require is in this context, which the type of each layer that calls this sees to.
+  const options = given as HubOptions;
+  yield* checkHubOptions(options);
+  if (!Predicate.isFunction(options.session)) yield* checkServed(options.session);
   const sessions = yield* Sessions;
   const transcripts = yield* Transcripts;
-  const pool = yield* makePool({ idleTimeoutMs, maxOpenSessions });
+  const { forSession, optionsFor, backendOf } = yield* makeHooks(options);
+  const pool = yield* makePool(options);
   const scope = yield* Effect.scope;
 
-  /** The profile of a session that is the caller's. Anyone else is told just what a wrong id is told. */
+  /** The tenancy of a session that is the caller's. Anyone else is told just what a wrong id is told. */
   const admit = Effect.fnUntraced(function* ({ owner, sessionId }: SessionRef) {
     const stored = Effect.catchTag(transcripts.tenancy(sessionId), "AGENT_SESSION_NOT_FOUND", () => Effect.undefined);
-    const tenancy = pool.seatOf(sessionId)?.tenancy ?? (yield* stored);
-    return tenancy?.owner === owner ? tenancy.profile : yield* sessionNotFound(sessionId);
+    const tenancy = pool.get(sessionId)?.info.tenancy ?? (yield* stored);
+    return tenancy?.owner === owner ? tenancy : yield* sessionNotFound(sessionId);
   });
 
-  // What the embedder's function does wrong is no fault of the request, so it is a defect.
-  const optionsFor = ({ owner, sessionId }: SessionRef): Effect.Effect<ServedSessionOptions> =>
-    Predicate.isFunction(setup)
-      ? invoke(() => setup({ owner, sessionId })).pipe(Effect.tap(decodeServed), Effect.orDie)
-      : Effect.succeed(setup);
-
-  const resuming = ({ owner, sessionId }: SessionRef, profile: Profile): Opening => ({
-    sessionId,
-    tenancy: { owner, profile },
-    open: Effect.flatMap(optionsFor({ owner, sessionId }), (served) =>
-      sessions.resume(sessionId, narrowTo(served, profile)),
-    ),
-  });
+  /** How to create a session with these options, or without them how to resume it. */
+  const opening = (sessionId: string, tenancy: Tenancy, creating?: ServedSessionOptions): ServedOpening => {
+    const ref = { owner: tenancy.owner, sessionId };
+    const hooks = forSession(ref);
+    const open = Effect.gen(function* () {
+      const { backend, ...served } = creating ?? (yield* optionsFor(ref));
+      const metadata = { ...tenancy.metadata, ...served.metadata };
+      const own = { ...narrowTo(served, tenancy.profile), sessionId, metadata };
+      const hosting = { backend: yield* backendOf(backend), onStored: hooks.onStored };
+      return yield* creating
+        ? sessions.create(own, tenancy, undefined, hosting)
+        : sessions.resume(sessionId, own, hosting);
+    });
+    return { id: sessionId, info: { tenancy, hooks }, open };
+  };
 
   /** Opens a session whose last turn has no end, since that is what ends it as `interrupted`. */
-  const recover = Effect.fnUntraced(function* (ref: SessionRef, profile: Profile) {
-    if (pool.seatOf(ref.sessionId)) return undefined;
-    if ((yield* transcripts.describe(ref.sessionId)).unfinishedTurnId === undefined) return undefined;
-    return yield* pool.withSession(resuming(ref, profile), () => Effect.undefined).pipe(Effect.catch(Effect.succeed));
+  const recover = Effect.fnUntraced(function* ({ sessionId }: SessionRef, tenancy: Tenancy) {
+    if (pool.get(sessionId)) return undefined;
+    if ((yield* transcripts.describe(sessionId)).unfinishedTurnId === undefined) return undefined;
+    return yield* pool
+      .withSession(opening(sessionId, tenancy), () => Effect.undefined)
+      .pipe(Effect.catch(Effect.succeed));
   });
 
-  /** The session, if it is open or about to be. */
-  const peek = (sessionId: string): Effect.Effect<{ session: Session; seat: Seat } | undefined> =>
+  /** The session, if it is open or about to be. It waits for no close, since `onEvent` may call the hub during one. */
+  const peek = (sessionId: string): Effect.Effect<Open | undefined> =>
     Effect.suspend(() => {
-      const seat = pool.seatOf(sessionId);
-      if (seat === undefined) return Effect.undefined;
-      if (seat.isClosing()) return Effect.andThen(seat.closed, peek(sessionId));
-      return Effect.match(seat.session, { onSuccess: (session) => ({ session, seat }), onFailure: () => undefined });
+      const entry = pool.get(sessionId);
+      if (entry === undefined || entry.isClosing()) return Effect.undefined;
+      return Effect.match(entry.opened, { onSuccess: (session) => ({ session, entry }), onFailure: () => undefined });
+    });
+
+  /** The same, once a close that has begun has stored all that it will. */
+  const settled = (sessionId: string): Effect.Effect<Open | undefined> =>
+    Effect.suspend(() => {
+      const entry = pool.get(sessionId);
+      return entry?.isClosing() ? Effect.andThen(entry.closed, settled(sessionId)) : peek(sessionId);
     });
 
   /** A closed session has no turn, so there is nothing to open it for. */
-  const ifOpen = <A>(ref: SessionRef, otherwise: A, use: (session: Session) => Effect.Effect<A, TurnwiseError>) =>
+  const ifOpen = <A>(ref: SessionRef, otherwise: A, use: (open: Open) => Effect.Effect<A, TurnwiseError>) =>
     admit(ref).pipe(
       Effect.andThen(peek(ref.sessionId)),
-      Effect.flatMap((open) => (open ? use(open.session) : Effect.succeed(otherwise))),
+      Effect.flatMap((open) => (open ? use(open) : Effect.succeed(otherwise))),
     );
 
-  const release: LocalHub["release"] = (sessionId) =>
-    Effect.suspend(() => pool.seatOf(sessionId)?.close ?? Effect.void);
+  const release: LocalHub["release"] = (sessionId) => Effect.suspend(() => pool.get(sessionId)?.close ?? Effect.void);
+
+  const begin = Effect.fnUntraced(function* ({ session, entry }: Open, text: string) {
+    const turn = yield* session.reserve(text);
+    entry.info.turnId = turn.turnId;
+    const letGo = entry.hold();
+    const afterwards = Effect.flatMap(turn.end, ({ error }) => {
+      letGo();
+      return FATAL.has(error?.code ?? "") ? entry.close : Effect.void;
+    });
+    yield* Effect.forkIn(afterwards, scope);
+    yield* turn.start;
+    return { turnId: turn.turnId };
+  }, Effect.uninterruptible);
+
+  /** No turn may run between another's `beforeTurn` and its start, or that hook would have missed its spend. */
+  const beginIfAllowed = (open: Open, text: string) =>
+    Effect.uninterruptibleMask((restore) => {
+      const { id, info } = open.entry;
+      if (info.isStarting || hasTurn(open)) {
+        return new SessionBusyError({ message: `Session "${id}" is busy. Wait for its turn_end, or cancel the turn.` });
+      }
+      info.isStarting = true;
+      return restore(info.hooks.beforeTurn()).pipe(
+        Effect.andThen(begin(open, text)),
+        Effect.ensuring(Effect.sync(() => (info.isStarting = false))),
+      );
+    });
 
   /** Reads for as long as the session stays open, or stays closed. */
   const stretch = Effect.fnUntraced(function* (ref: SessionRef, after: string | undefined, changed?: Latch.Latch) {
     const { sessionId } = ref;
     changed?.closeUnsafe();
     const stuck = yield* recover(ref, yield* admit(ref));
-    const open = yield* peek(sessionId);
+    const open = yield* settled(sessionId);
     if (open) {
       // A holder that lost its lease shows events that the log will never have, under cursors that mean other events.
       const events = open.session.events({ after, follow: changed !== undefined }).pipe(
         Stream.chunks,
-        Stream.takeWhile((batch) => !batch.some((event) => event.turnId === open.seat.turnId && isUnstorable(event))),
+        Stream.takeWhile(
+          (batch) => !batch.some((event) => event.turnId === open.entry.info.turnId && isUnstorable(event)),
+        ),
         Stream.flattenArray,
       );
-      return { events, next: open.seat.closed };
+      return { events, next: open.entry.closed };
     }
     // A cursor into text that a crash lost is past the stored log until the recovery has run.
     yield* Effect.mapError(transcripts.checkCursor(sessionId, after), (error) => stuck ?? error);
@@ -177,8 +210,9 @@ export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
   };
 
   const hub: LocalHub = {
-    create: Effect.fnUntraced(function* ({ profile: asked, ...ref }) {
+    create: Effect.fnUntraced(function* ({ profile: asked, metadata, ...ref }) {
       const { owner, sessionId } = ref;
+      yield* checkMetadata(metadata);
       const served = yield* optionsFor(ref);
       const profile = asked ?? served.profile;
       if (narrowest(profile, served.profile) !== profile) {
@@ -186,10 +220,10 @@ export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
         return yield* new ForbiddenError({ message });
       }
       yield* transcripts.checkFree(sessionId);
-      if (pool.seatOf(sessionId)) return yield* sessionExists(sessionId);
-      const tenancy = { owner, profile };
-      const open = sessions.create({ ...narrowTo(served, profile), sessionId }, tenancy);
-      yield* pool.withSession({ sessionId, tenancy, open }, () => Effect.void);
+      if (pool.get(sessionId)) return yield* sessionExists(sessionId);
+      const kept = metadata && Struct.omit(metadata, Object.keys(served.metadata ?? {}));
+      const tenancy = { owner, profile, ...(kept && { metadata: kept }) };
+      yield* pool.withSession(opening(sessionId, tenancy, served), () => Effect.void);
     }),
 
     list: Effect.fnUntraced(function* (owner) {
@@ -198,16 +232,15 @@ export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
       for (const { error } of unreadable) {
         yield* error.code === "TRANSCRIPT_STORE_FAILED" ? error : Effect.logWarning(error.message);
       }
-      return sessions.flatMap((summary) => (summary.tenancy ? infoOf(summary, summary.tenancy.profile) : []));
+      return sessions.flatMap((summary) => (summary.tenancy ? infoOf(summary, summary.tenancy) : []));
     }),
 
     get: Effect.fnUntraced(function* (ref) {
-      const profile = yield* admit(ref);
-      yield* recover(ref, profile);
+      const tenancy = yield* admit(ref);
+      yield* recover(ref, tenancy);
       const open = yield* peek(ref.sessionId);
-      // A turn that was only just started is not in the log yet.
-      const started = open?.seat.turnId !== undefined && open.seat.turnId !== open.session.lastTurn?.turnId;
-      const info = infoOf(yield* transcripts.describe(ref.sessionId), profile);
+      const started = open !== undefined && hasTurn(open);
+      const info = infoOf(yield* transcripts.describe(ref.sessionId), tenancy);
       return { ...info, running: started || info.running, pending: open ? yield* open.session.pending : [] };
     }),
 
@@ -218,28 +251,24 @@ export const makeLocalHub = Effect.fnUntraced(function* (options: HubOptions) {
       pool.notify(ref.sessionId);
     }, Effect.uninterruptible),
 
-    startTurn: Effect.fnUntraced(function* ({ text, ...ref }) {
-      const begin = Effect.fnUntraced(function* (session: Session, seat: Seat) {
-        const turn = yield* session.reserve(text);
-        seat.turnId = turn.turnId;
-        const letGo = seat.hold();
-        const afterwards = Effect.flatMap(turn.end, ({ error }) => {
-          letGo();
-          return FATAL.has(error?.code ?? "") ? seat.close : Effect.void;
-        });
-        yield* Effect.forkIn(afterwards, scope);
-        yield* turn.start;
-        return { turnId: turn.turnId };
-      }, Effect.uninterruptible);
-      return yield* pool.withSession(resuming(ref, yield* admit(ref)), begin);
-    }),
+    startTurn: ({ text, ...ref }) =>
+      Effect.flatMap(admit(ref), (tenancy) =>
+        pool.withSession(opening(ref.sessionId, tenancy), (session, entry) => beginIfAllowed({ session, entry }, text)),
+      ),
 
-    answer: ({ requestId, reply, ...ref }) => ifOpen(ref, "unknown", (session) => session.answer(requestId, reply)),
-    steer: ({ text, ...ref }) => ifOpen(ref, "no_turn", (session) => session.steer(text)),
-    cancel: (ref) => ifOpen(ref, undefined, (session) => session.cancel),
+    answer: ({ requestId, reply, ...ref }) => ifOpen(ref, "unknown", ({ session }) => session.answer(requestId, reply)),
+    // Steering is a prompt too, and with enough of it one turn would never end.
+    steer: ({ text, ...ref }) =>
+      ifOpen(ref, "no_turn", (open) =>
+        Effect.andThen(
+          hasTurn(open) ? open.entry.info.hooks.beforeTurn({ steering: true }) : Effect.void,
+          open.session.steer(text),
+        ),
+      ),
+    cancel: (ref) => ifOpen(ref, undefined, ({ session }) => session.cancel),
     events,
     release,
-    closed: (sessionId) => Effect.suspend(() => pool.seatOf(sessionId)?.closed ?? Effect.void),
+    closed: (sessionId) => Effect.suspend(() => pool.get(sessionId)?.closed ?? Effect.void),
   };
   return hub;
 });

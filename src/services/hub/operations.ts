@@ -51,6 +51,7 @@ const inResult = <Success extends Schema.Codec<string>>(success: Success) => ({
   ),
 });
 
+const metadata = optionalKey(Schema.JsonObject);
 const text = Schema.String;
 const requestId = Schema.String;
 const Reply = Schema.Union([ApprovalReply, ...QuestionReply.members]);
@@ -82,13 +83,13 @@ export const operations = {
     summary: "Create a session, under the server's profile or a narrower one",
     method: "POST",
     path: "/sessions",
-    input: { profile: optional(Profile) },
+    input: { profile: optional(Profile), metadata },
     success: Schema.Void,
-    body: Schema.Struct({ profile: optionalKey(Profile) }),
+    body: Schema.Struct({ profile: optionalKey(Profile), metadata }),
     mayOmitBody: true,
     response: Schema.Struct({ sessionId: Schema.String }),
     status: 201,
-    failures: [429],
+    failures: [402, 429],
   }),
   get: operation({
     summary: "Describe a session, with the requests that wait for an answer",
@@ -116,7 +117,7 @@ export const operations = {
     input: { text },
     success: Schema.Struct({ turnId: Schema.String }),
     status: 202,
-    failures: [409, 429],
+    failures: [402, 409, 429],
   }),
   answer: operation({
     summary: "Answer an approval or a question",
@@ -132,6 +133,7 @@ export const operations = {
     path: "/sessions/:sessionId/steer",
     input: { text },
     ...inResult(Schema.Literals(["injected", "queued", "no_turn"])),
+    failures: [402, 429],
   }),
   cancel: operation({
     summary: "Ask the running turn to stop",

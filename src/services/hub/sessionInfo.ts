@@ -16,6 +16,8 @@ export const SessionInfo = Schema.Struct({
   backend: Schema.String,
   /** The profile that it was created with. It runs under the server's if that has since become narrower. */
   profile: Profile,
+  /** What its client created it with, less the keys that the server set. */
+  metadata: Schema.optionalKey(Schema.JsonObject),
   /** The start of its first prompt. */
   title: optional(Schema.String),
   turns: Schema.Int,

@@ -1,14 +1,16 @@
 import { once } from "node:events";
 import { connect } from "node:tls";
-import { expect, it, vi } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { clusterHub } from "../../../src/cluster.ts";
 import { createHttpHandler, startHttpServer } from "../../../src/server.ts";
 import { PostgresStore } from "../../../src/sql.ts";
 import { brokenRule, scriptedBackend } from "../../../src/testing.ts";
 import { endOf, ofType, textOf } from "../../support/events.ts";
+import { startModelServer } from "../../support/models/server.ts";
 import { freePort, query, usePostgres } from "../../support/postgres.ts";
 import { tempDir } from "../../support/temp.ts";
 import { clientOf } from "../http/client.ts";
+import { complete, manyOwners, OVER_CAP } from "../http/owners.ts";
 import { flakyLink, type Runner, sessionOn, startRunner } from "./runners.ts";
 
 const postgres = usePostgres();
@@ -78,6 +80,39 @@ it("lets a turn started through one runner be watched and answered through the o
   expect((await other.call("GET", "/sessions")).body).toEqual((await home.call("GET", "/sessions")).body);
   expect((await other.call("DELETE", path)).status).toBe(204);
   expect(await reader.until()).toEqual([]);
+});
+
+it("gives each owner their own key and cap, through either runner and after a session moves", async () => {
+  const [url, provider] = await Promise.all([postgres.database(), startModelServer()]);
+  onTestFinished(provider.close);
+  const spent: Record<string, number> = {};
+  const start = async () => {
+    const options = { ...serving(url), ...manyOwners(provider.url, spent), backend: undefined };
+    const server = await startHttpServer(options);
+    onTestFinished(() => server.close());
+    return { server, ada: clientOf(server.url, "ada"), bob: clientOf(server.url, "bob") };
+  };
+  // Both sessions begin on the first runner, and end on the second.
+  const first = await start();
+  const [hers, his] = [await first.ada.create(), await first.bob.create({ metadata: { ticket: 7 } })];
+  const second = await start();
+  await settled(url);
+  const forwarded = await second.bob.create({ metadata: { ticket: 8 } });
+  await complete(second.ada, hers);
+  for (const { ada, bob } of [first, second]) {
+    expect(await ada.call("POST", `${hers}/turns`, { text: "More" })).toEqual(OVER_CAP);
+    await complete(bob, his);
+  }
+  await first.server.close();
+  expect(endOf(await complete(second.bob, his)).metadata).toEqual({ ticket: 7 });
+  expect((await second.bob.call("GET", forwarded)).body.metadata).toEqual({ ticket: 8 });
+  expect(await second.ada.call("POST", `${hers}/turns`, { text: "More" })).toEqual(OVER_CAP);
+  const keys = provider.turns().map(({ headers }) => headers["x-api-key"]);
+  expect(keys).toEqual(["key-of-ada", "key-of-bob", "key-of-bob", "key-of-bob"]);
+
+  const [ada, bob] = [await second.ada.call("GET", hers), await second.bob.call("GET", his)];
+  await second.server.close();
+  expect(spent).toEqual({ ada: ada.body.costUsd, bob: bob.body.costUsd });
 });
 
 it("carries text between runners exactly, however long or ill-formed", async () => {

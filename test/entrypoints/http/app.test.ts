@@ -258,12 +258,13 @@ describe.each(["server", "handler"])("bad input to the %s", (kind) => {
 });
 
 describe("the server", () => {
-  test("refuses a session past its limit, until one is deleted", async () => {
-    const api = await serve([], { maxOpenSessions: 2 });
-    const replies = await Promise.all([1, 2, 3, 4].map(() => api.call("POST", "/sessions")));
-    const [first, , ...refused] = replies.toSorted((a, b) => a.status - b.status);
+  test("refuses a session past its limit while all are at work, until one is deleted", async () => {
+    const api = await serve(() => [{ hang: true }], { maxOpenSessions: 2 });
+    const [first, second] = [await api.create(), await api.create()];
+    for (const path of [first, second]) await api.call("POST", `${path}/turns`, { text: "Go" });
+    const refused = await Promise.all([1, 2].map(() => api.call("POST", "/sessions")));
     expect(refused).toEqual([1, 2].map(() => refusal(429, "AGENT_SESSION_LIMIT_REACHED", "2 sessions")));
-    await api.call("DELETE", `/sessions/${first!.body.sessionId}`);
+    await api.call("DELETE", first);
     await api.create();
     expect((await api.call("GET", "/sessions")).body.sessions).toHaveLength(2);
   });

@@ -21,7 +21,8 @@ import {
   TranscriptStore,
 } from "../../../src/effect.ts";
 import { HubError } from "../../../src/services/hub/Hub.ts";
-import { type HubOptions, makeLocalHub } from "../../../src/services/hub/local.ts";
+import { makeLocalHub } from "../../../src/services/hub/local.ts";
+import type { HubOptions } from "../../../src/services/hub/options.ts";
 import { brokenRule, MemoryHost, type Script, scriptedBackend } from "../../../src/testing.ts";
 import { endOf, textOf, typesOf } from "../../support/events.ts";
 import { gate } from "../../support/sessions.ts";
