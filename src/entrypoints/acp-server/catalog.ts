@@ -1,14 +1,18 @@
 import type * as Acp from "@agentclientprotocol/sdk";
 import * as Effect from "effect/Effect";
-import { InvalidOptionsError } from "../../domain/errors.ts";
+import { InvalidOptionsError, SessionNotFoundError } from "../../domain/errors.ts";
 import { isAbsolutePath, isWithinRoots } from "../../domain/permissions/paths.ts";
-import { sessionNotFound } from "../../domain/session/transcript.ts";
 import { Workspace } from "../../ports/Workspace.ts";
 import { Transcripts } from "../../services/transcripts/Transcripts.ts";
 import type { SessionSummary } from "../../domain/session/summary.ts";
 import { titleOf } from "./content.ts";
 
 const invalid = (message: string) => new InvalidOptionsError({ message });
+
+const notFound = (sessionId: string) =>
+  new SessionNotFoundError({
+    message: `Session "${sessionId}" was not found. Choose one that is listed, or start a new one.`,
+  });
 
 /** The directories and stored sessions that the client can reach: those within `root`, on a backend of this kind. */
 export const makeCatalog = Effect.fnUntraced(function* (kind: string, givenRoot: string | undefined) {
@@ -26,6 +30,16 @@ export const makeCatalog = Effect.fnUntraced(function* (kind: string, givenRoot:
       ? [{ sessionId, cwd: workdir, title: title && titleOf(title), updatedAt }]
       : [];
 
+  /** Fails for an unknown session, and alike for one that is out of the client's reach. */
+  const check = Effect.fnUntraced(function* (sessionId: string) {
+    const stored = yield* Effect.catchTag(
+      transcripts.describe(sessionId),
+      "AGENT_SESSION_NOT_FOUND",
+      () => Effect.undefined,
+    );
+    if (stored === undefined || !reaches(stored.workdir)) return yield* notFound(sessionId);
+  });
+
   return {
     /** The real path of the directory that the client asks for. */
     workdir: (cwd: string) =>
@@ -33,11 +47,16 @@ export const makeCatalog = Effect.fnUntraced(function* (kind: string, givenRoot:
         reaches(workdir) ? Effect.void : invalid(`This agent works only in ${root}, and cwd is ${cwd}.`),
       ),
 
-    /** Fails for a session that is out of the client's reach, as if there were none. */
-    check: Effect.fnUntraced(function* (sessionId: string) {
-      if (root === undefined) return;
-      if (!reaches((yield* transcripts.describe(sessionId)).workdir)) return yield* sessionNotFound(sessionId);
-    }),
+    check,
+
+    /** Fails for a session that is not open, and says whether loading it would help. */
+    notOpen: (sessionId: string) =>
+      check(sessionId).pipe(
+        Effect.catchTag("AGENT_SESSION_INVALID_OPTIONS", () => notFound(sessionId)),
+        Effect.andThen(
+          new SessionNotFoundError({ message: `Session "${sessionId}" is not open. Load or resume it first.` }),
+        ),
+      ),
 
     /** All of them at once, the latest first. */
     list: Effect.fnUntraced(function* ({ cwd, cursor }: Acp.ListSessionsRequest) {

@@ -10,9 +10,23 @@ import { describeSchemaError } from "../../domain/validation.ts";
 // Unlike options, a block may have fields that we do not know: they are dropped.
 const decode = Schema.decodeUnknownEffect(Schema.Array(ContentBlock));
 
-const mentionOf = (block: ContentBlock): string => {
-  if (block.type === "resource_link") return `[${block.name}](${block.uri})`;
-  return block.type === "resource" ? `<${block.resource.uri}>` : "";
+/** What a block adds to the turn's text. */
+interface Piece {
+  readonly text: string;
+  readonly isText: boolean;
+}
+
+const pieceOf = (block: ContentBlock): Piece => {
+  if (block.type === "text") return { text: block.text, isText: true };
+  if (block.type === "resource_link") return { text: `[${block.name}](${block.uri})`, isText: false };
+  return { text: block.type === "resource" ? `<${block.resource.uri}>` : "", isText: false };
+};
+
+/** What keeps two pieces apart: a blank line between texts, and a space around a mention unless the text has its own. */
+const gapBetween = (before: Piece | undefined, after: Piece): string => {
+  if (before === undefined) return "";
+  if (before.isText && after.isText) return "\n\n";
+  return /[\s(]/.test(before.text.slice(-1)) || /^(\s|[,.;:!?)]+(\s|$))/.test(after.text) ? "" : " ";
 };
 
 /**
@@ -25,10 +39,9 @@ export const promptOf = Effect.fnUntraced(function* (prompt: ReadonlyArray<Acp.C
     decode(mapStrings(prompt, (text) => text)),
     (error) => new InvalidOptionsError({ message: `Invalid prompt. ${describeSchemaError(error)}` }),
   );
-  const pieces = blocks.map((block, index) =>
-    block.type === "text" ? (blocks[index - 1]?.type === "text" ? "\n\n" : "") + block.text : mentionOf(block),
-  );
-  return { text: pieces.join(""), content: blocks.filter(({ type }) => type !== "text") };
+  const pieces = blocks.map(pieceOf).filter(({ text }) => text !== "");
+  const text = pieces.map((piece, index) => gapBetween(pieces[index - 1], piece) + piece.text).join("");
+  return { text, content: blocks.filter(({ type }) => type !== "text") };
 });
 
 /** The start of a prompt, on one line. */

@@ -17,13 +17,15 @@ const RPC_CODES = new Map([
 ]);
 
 /** The error reply for whatever a request failed with. `data.code` is the turnwise code. */
-export const toRequestError = (error: unknown): RequestError => {
+export const toRequestError = (error: unknown, sessionId?: string): RequestError => {
   if (!(error instanceof TurnwiseError || error instanceof TurnError)) {
     return new RequestError(INTERNAL, messageOf(error));
   }
   const { code, message, detail, capability, retryAfterMs } = error;
   // ACP has no code for a rate limit. This is how Claude's adapter marks one, so clients know it.
   const errorKind = code === "AGENT_SESSION_RATE_LIMITED" ? "rate_limit" : undefined;
-  const data = { code, detail, capability, retryAfterMs, errorKind };
+  // The same code stands for a missing file, and ACP tells the two apart by this.
+  const missing = code === "AGENT_SESSION_NOT_FOUND" ? sessionId : undefined;
+  const data = { code, detail, capability, retryAfterMs, errorKind, sessionId: missing };
   return new RequestError(RPC_CODES.get(code) ?? INTERNAL, message, data);
 };

@@ -3,7 +3,7 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Stream from "effect/Stream";
-import { InvalidOptionsError, SessionNotFoundError, type TurnwiseError } from "../../domain/errors.ts";
+import { InvalidOptionsError, type TurnwiseError } from "../../domain/errors.ts";
 import { narrowTo } from "../../domain/permissions/permissions.ts";
 import type { Profile } from "../../domain/permissions/profile.ts";
 import { decodeOptions } from "../../domain/validation.ts";
@@ -29,9 +29,6 @@ type About = { readonly sessionId: string };
 
 const checkBackend = decodeOptions(SessionBackend, "result of `backend`");
 
-const notOpen = (sessionId: string): SessionNotFoundError =>
-  new SessionNotFoundError({ message: `Session "${sessionId}" is not open. Load or resume it first.` });
-
 /** What ACP's session methods do, for one client. Its sessions close with the scope. */
 export const makeMethods = Effect.fnUntraced(function* <E, R>(
   { backend, root, models, ...shared }: Omit<AcpServerOptions<E, R>, "agentInfo" | "transport">,
@@ -48,7 +45,8 @@ export const makeMethods = Effect.fnUntraced(function* <E, R>(
   yield* Effect.addFinalizer(() => registry.closeAll());
   const queues = makeRequestQueues();
 
-  const find = (sessionId: string) => Effect.suspend(() => registry.get(sessionId)?.opened ?? notOpen(sessionId));
+  const find = (sessionId: string) =>
+    Effect.suspend(() => registry.get(sessionId)?.opened ?? catalog.notOpen(sessionId));
 
   const open = (opening: Opening, firstModel?: string) =>
     Effect.withFiber((request) => {
@@ -162,7 +160,8 @@ export const makeMethods = Effect.fnUntraced(function* <E, R>(
     delete: ({ sessionId }: About) =>
       ending(
         sessionId,
-        Effect.andThen(catalog.check(sessionId), transcripts.delete(sessionId)).pipe(
+        // With no root there is nothing to check, so a damaged session can be deleted too.
+        Effect.andThen(root === undefined ? Effect.void : catalog.check(sessionId), transcripts.delete(sessionId)).pipe(
           Effect.catchTag("AGENT_SESSION_NOT_FOUND", () => Effect.void),
         ),
       ),

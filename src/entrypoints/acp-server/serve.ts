@@ -43,7 +43,9 @@ export const serve = Effect.fnUntraced(function* <E, R>({ transport, agentInfo, 
     ({ params, signal }: Acp.AgentRequestContext<Params>) =>
       new Promise<A>((resolve, reject) => {
         fork(Effect.suspend(() => method(params, aborted(signal)))).addObserver((exit) =>
-          exit._tag === "Success" ? resolve(exit.value as A) : reject(toRequestError(Cause.squash(exit.cause))),
+          exit._tag === "Success"
+            ? resolve(exit.value as A)
+            : reject(toRequestError(Cause.squash(exit.cause), stringAt(params, "sessionId"))),
         );
       });
 

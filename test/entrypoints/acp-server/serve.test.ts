@@ -230,6 +230,24 @@ describe("a stored session", () => {
       await expect(attempt()).rejects.toMatchObject({ data: { code: "AGENT_SESSION_BUSY" } });
   });
 
+  it("says which session was not found, and tells only of one that is stored to load it", async () => {
+    const editor = await connect(echo());
+    const nobody = editor.session("nobody");
+    const unknown = {
+      code: -32002,
+      message: expect.stringContaining('"nobody" was not found'),
+      data: { code: "AGENT_SESSION_NOT_FOUND", sessionId: "nobody" },
+    };
+    await expect(nobody.prompt()).rejects.toMatchObject(unknown);
+    await expect(nobody.load()).rejects.toMatchObject(unknown);
+    await expect(nobody.call("resume", { cwd: editor.cwd })).rejects.toMatchObject(unknown);
+    await expect(nobody.call("set_mode", { modeId: "read" })).rejects.toMatchObject(unknown);
+    await expect(editor.session("../up").prompt()).rejects.toThrow("was not found");
+    const closed = await editor.open();
+    await closed.call("close");
+    await expect(closed.prompt()).rejects.toThrow("Load or resume it");
+  });
+
   it("is not found under an unknown id, and an id is never a path", async () => {
     const editor = await connect(echo());
     await expect(editor.session("nobody").load()).rejects.toMatchObject(NOT_FOUND);

@@ -48,6 +48,20 @@ describe("a prompt", () => {
     ]);
   });
 
+  const file = { type: "resource", resource: { uri: "file:///a.ts", text: "let a" } };
+  const link = { type: "resource_link", name: "b.ts", uri: "file:///b.ts" };
+  const image = { type: "image", mimeType: "image/png", data: "aGk=" };
+  it.for([
+    ["/review <file:///a.ts> [b.ts](file:///b.ts)", [text("/review"), file, link]],
+    ["<file:///a.ts> Explain it", [file, text("Explain it")]],
+    ["See (<file:///a.ts>), then <file:///a.ts> .env", [text("See ("), file, text("), then "), file, text(".env")]],
+    ["Before\n\nAfter", [text("Before"), image, text("After")]],
+  ] as const)("keeps its text apart from its other blocks: %j", async ([expected, blocks]) => {
+    const editor = await connect(scriptedBackend((prompt) => prompt));
+    await (await editor.open()).prompt([...blocks]);
+    expect(editor.said()).toBe(expected);
+  });
+
   it("is refused when it is empty or has content that the backend cannot take", async () => {
     const session = await (await connect(scriptedBackend(["Fine"], { capabilities: { audio: false } }))).open();
     await expect(session.prompt([])).rejects.toMatchObject({ code: -32602 });
