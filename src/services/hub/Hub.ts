@@ -35,7 +35,8 @@ export type HubMethods = {
 /** Applications have hubs of their own, so an operation that came after these is optional. */
 type Original = "create" | "get" | "delete" | "startTurn" | "answer" | "steer" | "cancel";
 
-interface HubShape extends Pick<HubMethods, Original>, Partial<Omit<HubMethods, Original>> {
+/** What a hub does. */
+export interface HubShape extends Pick<HubMethods, Original>, Partial<Omit<HubMethods, Original>> {
   /** The owner's sessions, the most recently updated first. It reads only the store. */
   readonly list: (owner: string) => Effect.Effect<ReadonlyArray<SessionInfo>, TurnwiseError>;
   /** The events after a cursor. With `follow` it goes on, across closes and resumes, until the session is deleted. */
