@@ -12,7 +12,9 @@ const { outputFiles } = buildSync({
   platform: "node",
   format: "cjs",
   target: "node20",
-  minify: true,
+  // Short names would change with any edit to the files that it draws on.
+  minifyWhitespace: true,
+  minifySyntax: true,
   write: false,
 });
 const program = JSON.stringify(outputFiles[0].text);
