@@ -4,6 +4,7 @@ import * as Stream from "effect/Stream";
 import type { SessionEvent } from "../../domain/session/events.ts";
 import { Transcripts } from "../../services/transcripts/Transcripts.ts";
 import type { SessionSummary } from "../../domain/session/summary.ts";
+import { NodeHost } from "../../wiring/host.ts";
 import type { FlagsOf } from "./commands.ts";
 import { errorLine, EXIT, Quit } from "./exit.ts";
 import { brief, costOf, spendOf, table } from "./lines.ts";
@@ -12,7 +13,7 @@ import { screen } from "./screen.ts";
 import { existingStoreLayer } from "./store.ts";
 
 const inStore = <A, E>(effect: Effect.Effect<A, E, Transcripts>, { store }: Pick<FlagsOf<"list">, "store">) =>
-  Effect.provide(effect, Layer.provide(Transcripts.layer, existingStoreLayer(store)));
+  Effect.provide(effect, Layer.provide(Transcripts.layer, [existingStoreLayer(store), NodeHost.layer]));
 
 const HEADINGS = ["ID", "UPDATED", "BACKEND", "TURNS", "COST", "TITLE"];
 

@@ -5,6 +5,7 @@ import type { ListOptions } from "../../domain/session/listing.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { SessionPage } from "../../services/transcripts/summaries.ts";
 import { type StoredSession, Transcripts } from "../../services/transcripts/Transcripts.ts";
+import { NodeHost } from "../../wiring/host.ts";
 import { logged } from "./logger.ts";
 import { StoreInput, storeLayer } from "./stores.ts";
 
@@ -20,7 +21,10 @@ const inStore = <A>(
   use: (transcripts: Transcripts["Service"]) => Effect.Effect<A, unknown>,
 ): Promise<A> =>
   Effect.flatMap(decodeStore(options), ({ transcriptStore }) =>
-    Effect.provide(Transcripts.use(use), Layer.provide(Transcripts.layer, storeLayer(transcriptStore))),
+    Effect.provide(
+      Transcripts.use(use),
+      Layer.provide(Transcripts.layer, [storeLayer(transcriptStore), NodeHost.layer]),
+    ),
   ).pipe(logged, Effect.runPromise);
 
 /**

@@ -1,7 +1,9 @@
 import * as Context from "effect/Context";
 import * as DateTime from "effect/DateTime";
 import * as Effect from "effect/Effect";
+import { FileSystem } from "effect/FileSystem";
 import * as Layer from "effect/Layer";
+import * as Option from "effect/Option";
 import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
 import { foreignCursor, fromCursor, type Position, unseen } from "../../domain/session/cursor.ts";
@@ -86,6 +88,7 @@ const eventsAfter = (entries: ReadonlyArray<LogEntry>, after: Position): Readonl
 
 const make = Effect.gen(function* () {
   const store = yield* TranscriptStore;
+  const fs = Option.getOrUndefined(yield* Effect.serviceOption(FileSystem));
   const load = (sessionId: string, from?: number) => loadLog(store, sessionId, from);
 
   return Transcripts.of({
@@ -104,7 +107,7 @@ const make = Effect.gen(function* () {
           return eventsAfter((yield* load(sessionId, Math.max(1, after.seq))).entries, after);
         }),
       ),
-    delete: (sessionId) => remove(store, sessionId),
+    delete: (sessionId) => remove(store, sessionId, fs),
     paths: store.paths ?? [],
     checkFree: (sessionId) =>
       inTime(store.read(sessionId)).pipe(

@@ -107,7 +107,7 @@ describe.for([...fileOrMemory, ["six methods", () => withoutSummaries(createMemo
 );
 
 describe.for(fileOrMemory)("the store of %s", ([, make]) => {
-  it("has no log read for a listing or a delete, but once that of a session with no summary", async () => {
+  it("has no log read but the deleted session's, and once that of a session with no summary", async () => {
     const store = make();
     const read = vi.fn(store.read.bind(store));
     const transcriptStore = { ...store, summaries: store.summaries, read };
@@ -119,7 +119,7 @@ describe.for(fileOrMemory)("the store of %s", ([, make]) => {
     for (let time = 0; time < 3; time++)
       expect((await listAgentSessions({ transcriptStore })).sessions).toHaveLength(2);
     await deleteAgentSession(session.id, { transcriptStore });
-    expect(read.mock.calls.map(([id]) => id)).toEqual(["old"]);
+    expect(read.mock.calls.map(([id]) => id)).toEqual(["old", session.id]);
   });
 });
 
