@@ -27,15 +27,10 @@ export abstract class TurnwiseError extends Data.Error<ErrorFields> {
 /** The base of every error whose code starts with `AGENT_SESSION_`. */
 export abstract class AgentSessionError extends TurnwiseError {}
 
-/**
- * The constructor of the errors that have one code. `Own` is what they say that others do not. Those fields are optional,
- * since a store or a backend of yours may raise the error with only a message.
- */
-export interface ErrorClass<Code extends string> {
+/** The constructor of the errors that have one code. */
+export interface ErrorClass<Code extends string, Own = unknown> {
   readonly code: Code;
-  new <Own extends object = object>(
-    fields: ErrorFields & NoInfer<Partial<Own>>,
-  ): TurnwiseError & Readonly<Partial<Own>> & { readonly _tag: Code; readonly code: Code };
+  new (fields: ErrorFields & Own): TurnwiseError & Own & { readonly _tag: Code; readonly code: Code };
 }
 
 /** Makes the base class for one error code. */
@@ -46,8 +41,14 @@ export const errorClass = <const Code extends string>(code: Code): ErrorClass<Co
     override readonly name = code;
     readonly _tag = code;
     readonly code = code;
-  } as ErrorClass<Code>;
+  };
 };
+
+/** The same, with fields of its own. They are optional, since a store or a backend of yours may give only a message. */
+const errorWith =
+  <Own>() =>
+  <const Code extends string>(code: Code) =>
+    errorClass(code) as ErrorClass<Code, Readonly<Partial<Own>>>;
 
 interface OfSession {
   sessionId: string;
@@ -62,62 +63,64 @@ interface Mismatch {
 /** An option, id or argument is not acceptable. */
 export class InvalidOptionsError extends errorClass("AGENT_SESSION_INVALID_OPTIONS") {}
 /** The store already has a session with this id. */
-export class SessionExistsError extends errorClass("AGENT_SESSION_EXISTS")<OfSession> {}
+export class SessionExistsError extends errorWith<OfSession>()("AGENT_SESSION_EXISTS") {}
 /** The store, or the agent, has no such session. */
-export class SessionNotFoundError extends errorClass("AGENT_SESSION_NOT_FOUND")<OfSession> {}
+export class SessionNotFoundError extends errorWith<OfSession>()("AGENT_SESSION_NOT_FOUND") {}
 /** A turn is running, or the session is open elsewhere. */
-export class SessionBusyError extends errorClass("AGENT_SESSION_BUSY")<OfSession> {}
+export class SessionBusyError extends errorWith<OfSession>()("AGENT_SESSION_BUSY") {}
 /** The session is closed, or its agent is gone for good. */
 export class SessionClosedError extends errorClass("AGENT_SESSION_CLOSED") {}
 /** The reply does not fit the request that it answers. */
-export class InvalidAnswerError extends errorClass("AGENT_SESSION_INVALID_ANSWER")<{ requestId: string }> {}
+export class InvalidAnswerError extends errorWith<{ requestId: string }>()("AGENT_SESSION_INVALID_ANSWER") {}
 /** A newer release wrote the transcript. */
-export class SchemaUnsupportedError extends errorClass("AGENT_SESSION_SCHEMA_UNSUPPORTED")<
-  OfSession & { version: number }
-> {}
+export class SchemaUnsupportedError extends errorWith<OfSession & { version: number }>()(
+  "AGENT_SESSION_SCHEMA_UNSUPPORTED",
+) {}
 /** A resume names another model than the session was using. */
-export class ModelMismatchError extends errorClass("AGENT_SESSION_MODEL_MISMATCH")<Mismatch> {}
+export class ModelMismatchError extends errorWith<Mismatch>()("AGENT_SESSION_MODEL_MISMATCH") {}
 /** A resume names another kind of backend than the session was using. */
-export class BackendMismatchError extends errorClass("AGENT_SESSION_BACKEND_MISMATCH")<Mismatch> {}
+export class BackendMismatchError extends errorWith<Mismatch>()("AGENT_SESSION_BACKEND_MISMATCH") {}
 /** The session needs a sandbox, and none works here. */
 export class SandboxUnavailableError extends errorClass("AGENT_SESSION_SANDBOX_UNAVAILABLE") {}
 /** An embedder tool has the name of a built-in one. */
-export class ToolNameReservedError extends errorClass("AGENT_SESSION_TOOL_NAME_RESERVED")<{ tool: string }> {}
+export class ToolNameReservedError extends errorWith<{ tool: string }>()("AGENT_SESSION_TOOL_NAME_RESERVED") {}
 /** The agent could not be started, or was lost. */
 export class BackendUnavailableError extends errorClass("AGENT_SESSION_BACKEND_UNAVAILABLE") {}
 /** Credentials are missing or were refused. */
 export class AuthRequiredError extends errorClass("AGENT_SESSION_AUTH_REQUIRED") {}
 /** The backend cannot do what was asked; `capability` says what. */
-export class CapabilityUnsupportedError extends errorClass("AGENT_SESSION_CAPABILITY_UNSUPPORTED")<{
+export class CapabilityUnsupportedError extends errorWith<{
   capability: string;
-}> {}
+}>()("AGENT_SESSION_CAPABILITY_UNSUPPORTED") {}
 /** The provider's rate limit or quota was reached. `retryAfterMs` is how long it asked us to wait. */
-export class RateLimitedError extends errorClass("AGENT_SESSION_RATE_LIMITED")<{ retryAfterMs: number }> {}
+export class RateLimitedError extends errorWith<{ retryAfterMs: number }>()("AGENT_SESSION_RATE_LIMITED") {}
 /** The session has spent its budget. `detail` names the limit, and so the unit of `limit` and `spent`. */
-export class BudgetExceededError extends errorClass("AGENT_SESSION_BUDGET_EXCEEDED")<{
+export class BudgetExceededError extends errorWith<{
   limit: number;
   spent: number;
-}> {}
+}>()("AGENT_SESSION_BUDGET_EXCEEDED") {}
 /** A turn failed for a reason that has no code of its own; `detail` narrows it. */
 export class TurnFailedError extends errorClass("AGENT_SESSION_TURN_FAILED") {}
 /** The turn that `run` waited for was cancelled. */
 export class TurnCancelledError extends errorClass("AGENT_SESSION_TURN_CANCELLED") {}
 /** The turn that `run` waited for ran past `turnTimeoutMs`. */
 export class TurnTimedOutError extends errorClass("AGENT_SESSION_TURN_TIMED_OUT") {}
+/** A snapshot or a copy could not be made, read or restored. Nothing was changed. `detail` narrows it. */
+export class CheckpointError extends errorClass("AGENT_SESSION_CHECKPOINT_FAILED") {}
 /** A stored transcript is damaged. */
-export class TranscriptCorruptError extends errorClass("TRANSCRIPT_CORRUPT")<OfSession> {}
+export class TranscriptCorruptError extends errorWith<OfSession>()("TRANSCRIPT_CORRUPT") {}
 /** The store could not read or write. */
 export class TranscriptStoreError extends errorClass("TRANSCRIPT_STORE_FAILED") {}
 /** The lease on a session is no longer ours, so nothing was appended. */
-export class LeaseLostError extends errorClass("TRANSCRIPT_LEASE_LOST")<OfSession> {}
+export class LeaseLostError extends errorWith<OfSession>()("TRANSCRIPT_LEASE_LOST") {}
 /** A credential was needed and no source of credentials was given. */
 export class CredentialsNotConfiguredError extends errorClass("CREDENTIALS_NOT_CONFIGURED") {}
 /** The path policy refuses a file. */
-export class PathDeniedError extends errorClass("PATH_DENIED")<{ path: string }> {}
+export class PathDeniedError extends errorWith<{ path: string }>()("PATH_DENIED") {}
 /** An application's tool threw, or returned something other than a result. The model is told, and the turn goes on. */
-export class ToolFailedError extends errorClass("TOOL_FAILED")<{ tool: string }> {}
+export class ToolFailedError extends errorWith<{ tool: string }>()("TOOL_FAILED") {}
 /** A program could not be started. */
-export class SpawnError extends errorClass("SPAWN_FAILED")<{ command: string }> {}
+export class SpawnError extends errorWith<{ command: string }>()("SPAWN_FAILED") {}
 
 /** The message of anything that was thrown. */
 export const messageOf = (thrown: unknown): string =>
