@@ -135,6 +135,17 @@ export interface SavedState {
   readonly interrupted: boolean;
 }
 
+/**
+ * Asks a backend to go on from an earlier point. The conversation that it leaves must stay as it is: it is still open, and
+ * a later branch may start from any point of it.
+ */
+export interface Branch {
+  /** All that has been saved by now. Settings that were changed since that point are kept. */
+  readonly latest: ReadonlyArray<SavedState>;
+  /** Whether nothing has happened since that point, so that the branch is the whole conversation. */
+  readonly whole: boolean;
+}
+
 /** What a backend is given for the life of a session. */
 export interface BackendContext {
   readonly sessionId: string;
@@ -154,6 +165,8 @@ export interface BackendContext {
   readonly sandbox?: SandboxOptions | undefined;
   /** What this backend has saved, oldest first. Empty for a new session and after a hand-off. */
   readonly saved: ReadonlyArray<SavedState>;
+  /** Set for a rewind or a fork, on a backend that `branches`. `saved` is then what it had saved at an earlier point. */
+  readonly branch?: Branch | undefined;
   /**
    * Appends JSON to the log, in order with the events. It is stored before the next `turn_end` is delivered, and
    * before `open`, `configure` or `close` returns. Do not change `data` afterwards. Secrets in it are masked, unless it
@@ -173,6 +186,11 @@ export interface BackendContext {
 /** A backend's side of one open session. */
 export interface BackendSession {
   readonly status: () => BackendStatus;
+  /**
+   * After a `branch`: whether it knows exactly what it knew at that point. If not it must know nothing, as a new session
+   * does. The core then forgets `saved`, and sends a digest.
+   */
+  readonly exact?: boolean | undefined;
   /** The limits that it holds, which include the context's. What they hide stays hidden from later backends and delegates. */
   readonly sandbox?: SandboxOptions | undefined;
   /**
@@ -192,6 +210,10 @@ export class AgentBackend extends Context.Service<
   {
     /** `native` or `acp:<agent>`. A resume must match it. */
     readonly kind: string;
+    /** Whether it takes `context.branch`. One that does not starts afresh after a rewind or in a fork, from a digest. */
+    readonly branches?: boolean | undefined;
+    /** The `sandbox` in its own options. What that hides is left out of an isolated copy, which is made before it opens. */
+    readonly sandbox?: SandboxOptions | undefined;
     /** Opens a session, or restores one from `context.saved`. Closing the scope releases all that it started. */
     readonly open: (context: BackendContext) => Effect.Effect<BackendSession, OpenError | RestoreError, Scope.Scope>;
   }

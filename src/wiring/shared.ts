@@ -6,6 +6,7 @@ export {
   BackendUnavailableError,
   BudgetExceededError,
   CapabilityUnsupportedError,
+  CheckpointError,
   CredentialsNotConfiguredError,
   type ErrorFields,
   InvalidAnswerError,
