@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause";
 import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
 import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder";
@@ -74,7 +75,10 @@ export const makeApp = Effect.fnUntraced(function* (options: HttpServerOptions) 
     ),
   );
   const otherwise = fallback
-    ? HttpEffect.fromWebHandler(async (request) => fallback(request))
+    ? Effect.tapError(
+        HttpEffect.fromWebHandler(async (request) => fallback(request)),
+        ({ reason }) => Effect.logError("The fallback failed.", Cause.die(reason.cause)),
+      )
     : Effect.succeed(noRoute);
   return Effect.catchIf(
     app,

@@ -15,6 +15,7 @@ import {
   createHttpHandler,
   ForbiddenError,
   HttpServer,
+  Hub,
   LocalHub,
   NoBackend,
   startHttpServer,
@@ -145,6 +146,13 @@ describe("an error from a hook", () => {
     expect(printed()).toMatch(cause);
   });
 
+  test("is logged where it is the fallback's too", async () => {
+    const printed = stderr();
+    const api = await serve([], { fallback: throwing(new Error("No such page")) });
+    expect((await api.call("GET", "/page")).status).toBe(500);
+    expect(printed()).toContain("No such page");
+  });
+
   test("goes to the installed logger instead, where there is one", async () => {
     const [printed, error, cause] = [stderr(), vi.fn(), new Error("The vault is down")];
     setAgentLogger({ ...console, debug: () => {}, error });
@@ -175,6 +183,15 @@ test("a server says at its start that it could have no backend, or which new opt
   await starting({ session: { profile: "none", backend: "claude" } }).toThrow("backend");
   await starting({ onEvent: true }).toThrow("onEvent");
   await starting({ maxOpenSessionsPerOwner: 0 }).toThrow("maxOpenSessionsPerOwner");
+});
+
+test("an application's own hub gets each operation's input, and may lack one", async () => {
+  const answer = vi.fn(() => Effect.succeed("accepted"));
+  const api = await serve([], { hub: () => Layer.succeed(Hub, { answer } as never) });
+  const answered = await api.call("POST", "/sessions/a/answers", { requestId: "r", text: "Yes" });
+  expect(answered).toEqual({ status: 200, body: { result: "accepted" } });
+  expect(answer).toHaveBeenCalledWith({ owner: "default", sessionId: "a", requestId: "r", reply: { text: "Yes" } });
+  expect((await api.call("POST", "/sessions/a/cancel")).body.code).toBe("AGENT_SESSION_CAPABILITY_UNSUPPORTED");
 });
 
 describe("a client's metadata", () => {
