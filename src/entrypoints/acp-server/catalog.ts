@@ -12,6 +12,7 @@ const invalid = (message: string) => new InvalidOptionsError({ message });
 const notFound = (sessionId: string) =>
   new SessionNotFoundError({
     message: `Session "${sessionId}" was not found. Choose one that is listed, or start a new one.`,
+    sessionId,
   });
 
 /** The directories and stored sessions that the client can reach: those within `root`, on a backend of this kind. */
@@ -54,7 +55,10 @@ export const makeCatalog = Effect.fnUntraced(function* (kind: string, givenRoot:
       check(sessionId).pipe(
         Effect.catchTag("AGENT_SESSION_INVALID_OPTIONS", () => notFound(sessionId)),
         Effect.andThen(
-          new SessionNotFoundError({ message: `Session "${sessionId}" is not open. Load or resume it first.` }),
+          new SessionNotFoundError({
+            message: `Session "${sessionId}" is not open. Load or resume it first.`,
+            sessionId,
+          }),
         ),
       ),
 

@@ -155,7 +155,10 @@ export const makeLocalHub = Effect.fnUntraced(function* (given: HubOptions<unkno
     Effect.uninterruptibleMask((restore) => {
       const { id, info } = open.entry;
       if (info.isStarting || hasTurn(open)) {
-        return new SessionBusyError({ message: `Session "${id}" is busy. Wait for its turn_end, or cancel the turn.` });
+        return new SessionBusyError({
+          message: `Session "${id}" is busy. Wait for its turn_end, or cancel the turn.`,
+          sessionId: id,
+        });
       }
       info.isStarting = true;
       return restore(info.hooks.beforeTurn()).pipe(

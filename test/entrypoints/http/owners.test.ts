@@ -87,8 +87,8 @@ test("in Effect, hooks get the hub's services, and an owner's Credentials win ov
     HttpServer.layer({ authorize: (request) => Effect.as(Accounts, bearer(request)) }).pipe(
       Layer.provide([Layer.provide(hub, Layer.succeed(Accounts, notes)), Layer.succeed(Accounts, [])]),
       Layer.provide(Sessions.layer),
-      Layer.provide([NoBackend.layer, MemoryStore.layer, Credentials.layer({ anthropic: "key-of-the-server" })]),
-      Layer.provide(NodeHost.layer),
+      Layer.provide([shared, MemoryStore.layer]),
+      Layer.provide([NodeHost.layer, Credentials.layer({ anthropic: "key-of-the-server" })]),
     ),
   );
   onTestFinished(() => runtime.dispose());
