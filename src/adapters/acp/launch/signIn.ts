@@ -37,7 +37,12 @@ export const findSignIn = Effect.fnUntraced(function* (
   const [main] = preset.state;
   const pathOf = (name: string, directory = main) =>
     paths.resolve(directory === undefined ? "" : userDirectory(paths, directory, env), name);
-  const has = (name: string) => Effect.orElseSucceed(fs.exists(pathOf(name)), () => false);
+  // An empty file, or an empty object, signs nobody in.
+  const has = (name: string) =>
+    Effect.match(fs.readFileString(pathOf(name)), {
+      onSuccess: (text) => !/^(\{\s*\})?$/.test(text.trim()),
+      onFailure: () => false,
+    });
 
   const readOrFail: User["readOrFail"] = Effect.fnUntraced(function* (name, directory) {
     const path = pathOf(name, directory);
