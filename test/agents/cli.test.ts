@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { sessionIn, useBin, userOf } from "../entrypoints/cli/bin.ts";
-import { agentRig } from "./rig.ts";
+import { agentRig, AGENTS } from "./rig.ts";
 
 const bin = useBin();
 
@@ -21,4 +21,21 @@ it.for(["claude", "codex"] as const)("turnwise run denies %s a write, then resum
   expect(second).toMatchObject({ code: 0, stdout: "Written.\n" });
   expect(read("a.txt")).toBe("hello\n");
   expect(lastRequest()).toContain("Remember seven");
+});
+
+it.for(AGENTS)("--allow gives %s one command and no other, and --continue needs no flag for it", async (agent) => {
+  const { model, steps, options, workdir, read } = await agentRig(agent);
+  const user = await userOf(bin);
+  const named = Object.entries(options.env).flatMap(([name, value]) => (value ? ["--agent-env", name] : []));
+  const run = (...args: Array<string>) =>
+    user.run(["run", "--allow", "execute:touch a.txt", ...args, "Go"], { env: options.env, cwd: workdir });
+
+  model.script(steps.shell("touch a.txt"), { text: "Made." });
+  const first = await run("--agent", agent, ...named);
+  expect([first.code, read("a.txt")]).toEqual([0, ""]);
+
+  model.script(steps.shell("touch a.txt b.txt"), { text: "Refused." });
+  const second = await run("--continue");
+  expect(second.stderr).toMatch(new RegExp(`^session ${sessionIn(first.stderr)} · ${agent}[^]*denied`, "m"));
+  expect(read("b.txt")).toBeUndefined();
 });

@@ -2,36 +2,53 @@ import { createInterface } from "node:readline";
 import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
-import type { Session } from "../../services/sessions/Session.ts";
-import { backendOf } from "./backend.ts";
+import { labelOf } from "./choice.ts";
 import type { FlagsOf } from "./commands.ts";
-import { EXIT, exitCodeOf, Quit } from "./exit.ts";
+import { complain, EXIT, exitCodeOf, Quit } from "./exit.ts";
+import { makeGrants } from "./grants.ts";
 import { canAsk, takeKeyboard } from "./keyboard.ts";
 import { spendOf } from "./lines.ts";
-import { openSession } from "./open.ts";
-import { atKeyboard, nobody, unattended } from "./person.ts";
-import { turnPrinter } from "./printer.ts";
+import { findSession } from "./open.ts";
+import { optionsOf } from "./options.ts";
+import { atKeyboard, nobody, type Person, unattended } from "./person.ts";
+import { answerPrinter, turnPrinter } from "./printer.ts";
+import { showRecap } from "./recap.ts";
 import { screen } from "./screen.ts";
-import { showTurn } from "./turn.ts";
+import { type Chat, interpret } from "./slash.ts";
+import { makeTails } from "./tails.ts";
+import { checkEnd, showTurn } from "./turn.ts";
+import { withFlags } from "./wording.ts";
+
+/** Runs one turn on the screen. */
+type Send = (text: string, person: Person) => ReturnType<typeof showTurn>;
 
 const interrupted = (): Quit => new Quit({ exitCode: exitCodeOf("SIGINT") });
 
 /** How long a second Ctrl-C waits for an agent that has not obeyed the first. The agent does not outlive the process. */
 const PATIENCE_MS = 1500;
 
-const onTerminal = Effect.fnUntraced(function* (session: Session) {
+const onTerminal = Effect.fnUntraced(function* (chat: Chat, send: Send) {
+  const { session, grants } = chat;
   const quit = yield* Deferred.make<never, Quit>();
-  let cancelled = false;
+  let cancelled = yield* Deferred.make<void>();
   const interrupt = (): void => {
-    if (cancelled) {
+    if (!Deferred.doneUnsafe(cancelled, Effect.void)) {
       Deferred.doneUnsafe(quit, interrupted());
       setTimeout(() => process.exit(exitCodeOf("SIGINT")), PATIENCE_MS);
     }
-    cancelled = true;
     Effect.runSync(session.cancel);
   };
   const keyboard = yield* takeKeyboard(interrupt);
-  const person = atKeyboard(keyboard, interrupt);
+  const person = atKeyboard(keyboard, interrupt, grants);
+
+  /** A command that fails, or that Ctrl-C stops, leaves the chat as it was. */
+  const messageIn = (line: string) =>
+    Effect.raceFirst(
+      Effect.catch(interpret(chat, line), (error) =>
+        error instanceof Quit ? error : Effect.sync(() => complain(withFlags(error.message))),
+      ),
+      Effect.map(Deferred.await(cancelled), () => screen.note([["dim", "cancelled"]])),
+    );
 
   const converse = Effect.gen(function* () {
     while (true) {
@@ -39,29 +56,43 @@ const onTerminal = Effect.fnUntraced(function* (session: Session) {
       const typed = yield* keyboard.message([["bold", "> "]]);
       if (typed === "end") return;
       if (typed === "interrupt") return yield* interrupted();
-      cancelled = false;
-      if (typed.text.trim() !== "") yield* showTurn(session, typed.text, turnPrinter(screen), person);
+      cancelled = yield* Deferred.make<void>();
+      const message = yield* messageIn(typed.text);
+      if (message && message.trim() !== "") yield* send(message, person);
     }
   });
-  screen.note([["dim", "Ctrl-C cancels a turn, and again quits."]]);
+  screen.note([["dim", "Ctrl-C cancels a turn, and again quits. /help lists the commands."]]);
+  yield* showRecap(session);
   yield* Effect.raceFirst(converse, Deferred.await(quit));
 }, Effect.scoped);
 
-/** Each line is a turn. Nobody sees a failure and reacts, so the first one ends the chat. */
-const fromPipe = (session: Session) =>
+/** Each line is a turn or a command. Nobody sees a failure and reacts, so the first one ends the chat. */
+const fromPipe = (chat: Chat, send: Send) =>
   Stream.fromAsyncIterable(createInterface({ input: process.stdin }), () => new Quit({ exitCode: EXIT.failed })).pipe(
-    Stream.map((line) => line.trim()),
-    Stream.filter((line) => line !== ""),
-    Stream.mapEffect((line) => showTurn(session, line, turnPrinter(screen), nobody)),
-    Stream.runForEach(({ status }) => (status === "completed" ? Effect.void : new Quit({ exitCode: EXIT.failed }))),
+    Stream.runForEach(
+      Effect.fnUntraced(function* (line) {
+        const message = (yield* interpret(chat, line.replace(/^\ufeff/, "")))?.trim();
+        if (message) yield* checkEnd(yield* send(message, nobody));
+      }),
+    ),
   );
 
 /** `turnwise chat`. */
 export const chat = Effect.fnUntraced(function* (flags: FlagsOf<"chat">) {
-  const session = yield* openSession(yield* backendOf(flags), flags, unattended(flags.profile));
-  screen.note([["bold", flags.agent ?? flags.model ?? ""], ` · profile ${flags.profile}`]);
+  const options = yield* optionsOf(flags);
+  const { choice, machine, open } = yield* findSession(options, flags);
+  const [grants, tails] = [makeGrants(), makeTails()];
+  const extras = { askUser: canAsk(), loopHandlers: tails.loopHandlers };
+  const asks = options.profile === "ask" && canAsk();
+  const { onPermissionRequest } = asks ? grants : unattended(options.profile);
+  const session = yield* open({ onPermissionRequest }, extras);
+
+  screen.note([["bold", labelOf(choice)], ` · profile ${options.profile}`]);
   process.once("exit", () =>
     screen.note([["dim", `In all: ${spendOf(session.spent)}`]], [["dim", `Continue with --resume ${session.id}`]]),
   );
-  yield* canAsk() ? onTerminal(session) : fromPipe(session);
+  const state: Chat = { session, options, extras, grants, choices: [choice] };
+  const send: Send = (text, person) =>
+    showTurn(session, text, turnPrinter(screen, answerPrinter(screen), tails), person);
+  yield* Effect.provideContext(canAsk() ? onTerminal(state, send) : fromPipe(state, send), machine);
 }, Effect.scoped);

@@ -2,7 +2,7 @@ import * as Argument from "effect/cli/Argument";
 import * as Command from "effect/cli/Command";
 import * as Flag from "effect/cli/Flag";
 import type * as Effect from "effect/Effect";
-import { common, option, resume, serving, store, toggle } from "./flags.ts";
+import { common, option, resuming, serving, store, toggle } from "./flags.ts";
 
 const id = Argument.String("id").pipe(Argument.withDescription("The session's id"));
 const json = toggle("json", "Print JSON Lines");
@@ -14,16 +14,18 @@ const parameters = {
       Argument.withDefault(undefined),
     ),
     ...common,
-    resume,
+    ...resuming,
     stdin: toggle("stdin", "Add standard input to the prompt argument"),
     json: toggle("json", "Print the events as JSON Lines"),
+    answerOnly: toggle("answer-only", "Print only the final answer, once the turn has completed"),
+    outputSchema: option(Flag.String("output-schema"), "FILE", "Print the answer as JSON that fits this JSON Schema"),
     workflow: option(Flag.String("workflow"), "FILE", "Run a JSON workflow, with the prompt as its input"),
   },
-  chat: { ...common, resume },
+  chat: { ...common, ...resuming },
   list: { store, json },
   show: { id, store, json },
   delete: { id, store },
-  doctor: {},
+  doctor: { json: toggle("json", "Print the findings as JSON") },
   acp: common,
   serve: { ...common, ...serving },
 };

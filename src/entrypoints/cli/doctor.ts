@@ -1,19 +1,24 @@
+import { existsSync } from "node:fs";
 import * as Effect from "effect/Effect";
 import { AgentRuntime } from "../../ports/AgentRuntime.ts";
 import { Sandbox } from "../../ports/Sandbox.ts";
 import { Workspace } from "../../ports/Workspace.ts";
-import { NodeHost } from "../../wiring/host.ts";
 import { presets, resolveAgent } from "../../adapters/acp/agents/catalog.ts";
 import { findCandidate } from "../../adapters/acp/launch/launcher.ts";
 import { findSignIn } from "../../adapters/acp/launch/signIn.ts";
-import { PresetName } from "../../adapters/acp/options.ts";
+import { type AcpAgent, PresetName } from "../../adapters/acp/options.ts";
 import { variablesOf } from "../../adapters/credentials/sources.ts";
 import { PROVIDERS } from "../../adapters/models/catalog.ts";
-import { withFlags } from "./exit.ts";
+import { agentOf, configured, defaultChoice, labelOf } from "./choice.ts";
+import type { FlagsOf } from "./commands.ts";
+import { type Config, readConfig } from "./config.ts";
+import { hostLayer } from "./host.ts";
 import { table } from "./lines.ts";
+import { configFile, defaultStore } from "./places.ts";
 import { screen } from "./screen.ts";
-import { defaultStore } from "./store.ts";
+import { isUrl } from "./store.ts";
 import { version } from "./version.ts";
+import { withFlags } from "./wording.ts";
 
 interface Finding {
   readonly name: string;
@@ -21,7 +26,7 @@ interface Finding {
   readonly detail: string;
 }
 
-const agentFinding = (name: PresetName): Finding => {
+const launchFinding = (name: PresetName): Finding => {
   const candidate = findCandidate(resolveAgent(name), process.env);
   const { args = [], packages = [] } = presets[name].launcher ?? {};
   if (candidate === undefined) {
@@ -33,8 +38,8 @@ const agentFinding = (name: PresetName): Finding => {
 };
 
 /** What a sandboxed session would find, by the very rules that it follows. */
-const signInFinding = Effect.fnUntraced(function* (name: PresetName) {
-  const setup = { agent: resolveAgent(name), options: { agent: name }, preset: presets[name] };
+const signInFinding = Effect.fnUntraced(function* (name: PresetName, agent: AcpAgent) {
+  const setup = { agent, options: { agent: name }, preset: presets[name] };
   const found = findSignIn(setup, yield* (yield* AgentRuntime).env, {
     model: undefined,
     readOnly: true,
@@ -73,14 +78,42 @@ const section = (title: string, findings: ReadonlyArray<Finding>): void => {
   );
 };
 
+/** The store, without the password that a URL may hold. */
+const storeIn = ({ store = defaultStore() }: Config): string => (isUrl(store) ? "the URL in the configuration" : store);
+
+/** The user's file, and what runs when no flag says. */
+const defaults = Effect.gen(function* () {
+  const config = yield* readConfig;
+  const choice = yield* Effect.tap(defaultChoice(config), agentOf);
+  const file = existsSync(configFile()) ? configFile() : `no file at ${configFile()}`;
+  const backend = labelOf(choice) && `; ${labelOf(choice)} by default`;
+  return { config, works: true, detail: file + backend };
+}).pipe(Effect.catch(({ message }) => Effect.succeed({ config: {}, works: false, detail: message })));
+
+/** An agent works only if it launches and signs in. */
+const agentFinding = Effect.fnUntraced(function* (name: PresetName, config: Config) {
+  const agent = (yield* agentOf(configured(name, config))) ?? resolveAgent(name);
+  const [launch, signIn] = [launchFinding(name), yield* signInFinding(name, agent)];
+  const detail = launch.works && !signIn.works ? `cannot sign in; ${launch.detail}` : launch.detail;
+  return { name, works: launch.works && signIn.works, detail, launch, signIn };
+});
+
 /** `turnwise doctor`. It starts no agent and calls no provider. */
-export const doctor = Effect.gen(function* () {
-  screen.print(
-    [`turnwise ${version} on Node ${process.version}, ${process.platform}`],
-    [`Transcripts: ${defaultStore()}`],
+export const doctor = Effect.fnUntraced(function* ({ json }: FlagsOf<"doctor">) {
+  const { config, ...found } = yield* defaults;
+  const configuration: Finding = { name: "configuration", ...found };
+  const agents = yield* Effect.forEach(PresetName.literals, (name) => agentFinding(name, config));
+  const providers = Array.from(PROVIDERS.keys(), providerFinding);
+  const [sandbox, store] = [yield* sandboxFinding, storeIn(config)];
+  const { version: node, platform } = process;
+  if (json) return screen.json({ version, node, platform, store, agents, providers, sandbox, configuration });
+
+  screen.print([`turnwise ${version} on Node ${node}, ${platform}`], [`Transcripts: ${store}`]);
+  section("Agents (--agent)", agents);
+  section(
+    "How each agent signs in",
+    agents.map(({ signIn }) => signIn),
   );
-  section("Agents (--agent)", PresetName.literals.map(agentFinding));
-  section("How each agent signs in", yield* Effect.forEach(PresetName.literals, signInFinding));
-  section("Providers (--model)", Array.from(PROVIDERS.keys(), providerFinding));
-  section("This machine", [yield* sandboxFinding]);
-}).pipe(Effect.provide(NodeHost.layer));
+  section("Providers (--model)", providers);
+  section("This machine", [sandbox, configuration]);
+}, Effect.provide(hostLayer));

@@ -1,6 +1,8 @@
 import { constants } from "node:os";
 import * as Data from "effect/Data";
+import type { Failure as StoredFailure } from "../../domain/session/events.ts";
 import { type Line, screen } from "./screen.ts";
+import { withFlags } from "./wording.ts";
 
 /** The exit codes that are not a signal's. */
 export const EXIT = { completed: 0, failed: 1, usage: 2 } as const;
@@ -11,26 +13,32 @@ export const exitCodeOf = (signal: NodeJS.Signals): number => 128 + constants.si
 /** Ends the command with this code. The reason has been shown. */
 export class Quit extends Data.TaggedError("Quit")<{ readonly exitCode: number }> {}
 
-/** The command cannot be run as it was typed. */
-export class UsageError extends Data.TaggedError("UsageError")<{ readonly message: string }> {}
+/** What the command line says of a failure. */
+export interface Failure extends Omit<StoredFailure, "code"> {
+  readonly code?: string | undefined;
+}
 
-/** The library's messages name its options. These are the flags that stand for them. */
-const FLAGS = [
-  [/allowUnsandboxed(: true)?/g, "--allow-unsandboxed"],
-  [/budget\.maxCostUsd/g, "--max-cost"],
-  [/its baseUrl in catalogOverrides/g, "--base-url"],
-  [/Add one to the credentials; the "env" kind reads/g, "Set"],
-] as const;
-
-/** A message of the library's, in the command line's words. */
-export const withFlags = (message: string): string =>
-  FLAGS.reduce((text, [option, flag]) => text.replace(option, flag), message);
+/** The command cannot be run as it was typed. `code` is that of a library error behind it. */
+export class UsageError extends Data.TaggedError("UsageError")<Failure> {}
 
 /** Shows a problem that has no code. */
 export const complain = (message: string): void => screen.note([["red", "error:"], ` ${message}`]);
+
+/** Shows something that is probably not what was meant. */
+export const warn = (message: string): void => screen.note([["yellow", `! ${message}`]]);
 
 /** An error as it is shown. */
 export const errorLine = ({ code, message }: { readonly code: string; readonly message: string }): Line => [
   ["red", `${code}:`],
   ` ${withFlags(message)}`,
 ];
+
+/** Shows a failure on standard error. */
+export const showFailure = ({ code, message }: Failure): void =>
+  code === undefined ? complain(message) : screen.note(errorLine({ code, message }));
+
+/** Prints a failure for `--json`. It is under `error`, as in a `turn_end`, so that one query finds either. */
+export const printFailure = (failure: Failure): void => {
+  const { code = "AGENT_SESSION_INVALID_OPTIONS", message, detail, capability, retryAfterMs } = failure;
+  screen.json({ type: "error", error: { code, message: withFlags(message), detail, capability, retryAfterMs } });
+};

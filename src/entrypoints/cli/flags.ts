@@ -19,7 +19,33 @@ export const store = option(
   "Where transcripts are kept: a directory, an SQLite file or a postgres:// URL",
 );
 
-export const resume = option(Flag.String("resume"), "ID", "Continue a stored session");
+/** The flags that pick a stored session. */
+export const resuming = {
+  resume: option(
+    Flag.String("resume"),
+    "ID",
+    "Continue a stored session, on its own backend. The start of its id will do",
+  ),
+  continue: toggle("continue", "Continue the latest session of this directory"),
+};
+
+export type ResumeFlags = Command.Command.Config.Infer<typeof resuming>;
+
+const UNIT_MS: Readonly<Record<string, number>> = { "": 1000, s: 1000, m: 60_000, h: 3_600_000 };
+const MAX_TIMEOUT_MS = 500 * 3_600_000;
+
+const millisecondsIn = (text: string): number => {
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)([smh]?)$/.exec(text) ?? [];
+  return Math.ceil(Number(amount) * (UNIT_MS[unit] ?? Number.NaN));
+};
+
+const timeout = Flag.String("timeout").pipe(
+  Flag.filter(
+    (text) => millisecondsIn(text) > 0 && millisecondsIn(text) <= MAX_TIMEOUT_MS,
+    () => "a time such as 90s, 10m or 1.5h, above zero and up to 500h",
+  ),
+  Flag.map(millisecondsIn),
+);
 
 /** The flags of every command that runs an agent. */
 export const common = {
@@ -30,11 +56,9 @@ export const common = {
   ),
   model: option(Flag.String("model"), "PROVIDER/MODEL", "A model for the native loop. With --agent, the agent's model"),
   baseUrl: option(Flag.String("base-url"), "URL", "The provider's address, such as http://localhost:8000/v1"),
-  profile: Flag.Literals("profile", Profile.literals).pipe(
-    Flag.withMetavar("PROFILE"),
-    Flag.withDescription("What the agent may do; ask by default"),
-    Flag.withDefault("ask"),
-  ),
+  profile: option(Flag.Literals("profile", Profile.literals), "PROFILE", "What the agent may do; ask by default"),
+  allow: repeated("allow", "RULE", 'Allow without asking, as in edit or "execute:npm test"; may be repeated'),
+  deny: repeated("deny", "RULE", 'Always deny, as in delete or "execute:git push"; may be repeated'),
   workdir: option(Flag.String("workdir"), "DIR", "Where the agent works; the current directory by default"),
   store,
   allowUnsandboxed: toggle("allow-unsandboxed", "Run an agent without a sandbox, and native commands where none works"),
@@ -48,6 +72,8 @@ export const common = {
     "USD",
     "Stop when the session has spent this much",
   ),
+  timeout: option(timeout, "TIME", "Stop a turn or a workflow that takes this long, as in 90s or 10m"),
+  env: repeated("env", "NAME[=VALUE]", "A variable for the agent's commands, passed on or set; may be repeated"),
   agentArgs: repeated("agent-arg", "ARG", "An argument for the agent's program; may be repeated"),
   agentEnv: repeated("agent-env", "NAME[=VALUE]", "A variable for the agent, passed on or set; may be repeated"),
 };

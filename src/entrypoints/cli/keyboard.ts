@@ -1,4 +1,5 @@
 import { createInterface } from "node:readline";
+import { isatty } from "node:tty";
 import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
 import { isCapable, type Line, paint, screen } from "./screen.ts";
@@ -7,7 +8,7 @@ const CTRL_C = 3;
 const ignore = (): void => {};
 
 /** Whether there is a terminal on which to ask. */
-export const canAsk = (): boolean => process.stdin.isTTY && process.stderr.isTTY;
+export const canAsk = (): boolean => isatty(0) && isatty(2);
 
 /** What came of a prompt: a text, Ctrl-C, or Ctrl-D. */
 export type Typed = { readonly text: string } | "interrupt" | "end";

@@ -4,8 +4,10 @@ import type { EventOf, SessionEvent } from "../../domain/session/events.ts";
 import { type Spend, totalTokens } from "../../domain/spend/spend.ts";
 import { cap } from "../../domain/text.ts";
 import type { Question } from "../../ports/AgentBackend.ts";
-import { errorLine, withFlags } from "./exit.ts";
+import { errorLine } from "./exit.ts";
+import { besidesCommand, GRANTED } from "./grants.ts";
 import type { Line, Style } from "./screen.ts";
+import { withFlags } from "./wording.ts";
 
 /** The start of a text, on one line. */
 export const brief = (text: string, limit = 160): string => cap(text.replace(/\s+/g, " ").trim(), limit);
@@ -49,7 +51,7 @@ const subjectOf = (input: unknown): string => {
 };
 
 /** Every line gets a margin, so that a text cannot pass for the end of its card or for a prompt. */
-const quoted = (text: string, styleOf: (line: string, index: number) => Style | undefined = () => undefined) =>
+export const quoted = (text: string, styleOf: (line: string, index: number) => Style | undefined = () => undefined) =>
   text.split("\n").map((line, index): Line => {
     const style = styleOf(line, index);
     return [["dim", "  │ "], style === undefined ? line : [style, line]];
@@ -81,9 +83,11 @@ const approvalCard = ({ title, command, diff, paths = [], input }: EventOf<"appr
   const changed = /^\+\+\+ (.+)$/m.exec(diff ?? "")?.[1];
   const unnamed = paths.filter((path) => !title.includes(path) && path !== changed && !path.endsWith(`/${changed}`));
   const isBare = !command && !diff && subjectOf(input) !== "";
+  const further = command && !diff ? JSON.stringify(besidesCommand(input)) : "{}";
   return [
     ...headed(title),
     ...(command && !title.includes(command) ? quoted(command) : []),
+    ...(further === "{}" ? [] : quoted(further)),
     ...(diff ? diffLines(diff) : []),
     ...(diff?.endsWith("…") ? [CUT_SHORT] : []),
     ...unnamed.flatMap((path) => quoted(path)),
@@ -101,7 +105,10 @@ const NOTICE_STYLES = { info: "dim", warning: "yellow", error: "red" } as const;
 const PLAN_MARKS: Readonly<Record<string, string>> = { completed: "[x]", in_progress: "[>]" };
 
 const verdict = ({ decision, decidedBy, reason }: EventOf<"approval_resolved">): ReadonlyArray<Line> => {
-  if (decision === "allow") return decidedBy === "human" ? [[["green", "  allowed"]]] : [];
+  if (decision === "allow") {
+    if (reason === GRANTED) return [[["green", "  allowed for this session"]]];
+    return decidedBy === "human" ? [[["green", "  allowed"]]] : [];
+  }
   if (decidedBy === "cancelled") return [];
   const why = reason ?? (decidedBy === "human" ? "" : decidedBy);
   return [[["red", "  denied"], why && `: ${brief(why, 400)}`]];

@@ -2,10 +2,9 @@ import * as Cause from "effect/Cause";
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as References from "effect/References";
-import { InvalidOptionsError, TurnwiseError } from "../../domain/errors.ts";
+import { InvalidOptionsError, messageOf, TurnwiseError } from "../../domain/errors.ts";
 import type { Invocation } from "./commands.ts";
-import { complain, errorLine, EXIT, exitCodeOf, Quit, UsageError } from "./exit.ts";
-import { screen } from "./screen.ts";
+import { complain, EXIT, exitCodeOf, printFailure, Quit, showFailure, UsageError } from "./exit.ts";
 
 /** `npx` passes on a Ctrl-C that the terminal has already delivered, so a repeat this soon is not a second wish. */
 const ECHO_MS = 250;
@@ -24,7 +23,7 @@ const load = async (given: Invocation): Promise<Effect.Effect<void, unknown>> =>
     case "delete":
       return (await import("./sessions.ts")).remove(given);
     case "doctor":
-      return (await import("./doctor.ts")).doctor;
+      return (await import("./doctor.ts")).doctor(given);
     case "acp":
       return (await import("./acp.ts")).acp(given);
     case "serve":
@@ -33,16 +32,13 @@ const load = async (given: Invocation): Promise<Effect.Effect<void, unknown>> =>
 };
 
 /** Shows why the command failed, and gives its exit code. */
-const report = (cause: Cause.Cause<unknown>): number => {
+const report = (cause: Cause.Cause<unknown>, json: boolean): number => {
   const error = Cause.squash(cause);
   if (error instanceof Quit) return error.exitCode;
-  if (error instanceof UsageError) {
-    complain(error.message);
-    return EXIT.usage;
-  }
-  if (error instanceof TurnwiseError) screen.note(errorLine(error));
-  else complain(Cause.pretty(cause));
-  return error instanceof InvalidOptionsError ? EXIT.usage : EXIT.failed;
+  const isExpected = error instanceof UsageError || error instanceof TurnwiseError;
+  showFailure(isExpected ? error : { message: Cause.pretty(cause) });
+  if (json) printFailure(isExpected ? error : { code: "INTERNAL", message: messageOf(error) });
+  return error instanceof UsageError || error instanceof InvalidOptionsError ? EXIT.usage : EXIT.failed;
 };
 
 /** Runs a command, and ends the process when all that it wrote has been read. */
@@ -72,7 +68,8 @@ export const main = (invocation: Invocation): void => {
   });
 
   fiber.addObserver((exit) => {
-    const own = Exit.isSuccess(exit) || Cause.hasInterruptsOnly(exit.cause) ? EXIT.completed : report(exit.cause);
+    const json = "json" in invocation && invocation.json;
+    const own = Exit.isSuccess(exit) || Cause.hasInterruptsOnly(exit.cause) ? EXIT.completed : report(exit.cause, json);
     // A failed write reports its error after its callback, hence the further tick.
     const leave = (): void => void setImmediate(() => process.exit(stopped?.exitCode ?? own));
     process.stdout.write("", () => process.stderr.write("", leave));

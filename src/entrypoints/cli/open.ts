@@ -2,52 +2,63 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import type { SessionOptions } from "../../domain/session/options.ts";
-import type { Budget } from "../../domain/spend/spend.ts";
+import { Workspace } from "../../ports/Workspace.ts";
 import { Sessions } from "../../services/sessions/Sessions.ts";
 import { Transcripts } from "../../services/transcripts/Transcripts.ts";
-import { NodeHost } from "../../wiring/host.ts";
-import type { BackendFactory } from "./backend.ts";
-import type { CommonFlags } from "./flags.ts";
+import { backendOf, type Extras } from "./backend.ts";
+import { type Choice, choose, namesBackend } from "./choice.ts";
+import { UsageError } from "./exit.ts";
+import { fullId, latestIn } from "./find.ts";
+import type { ResumeFlags } from "./flags.ts";
+import { hostLayer } from "./host.ts";
+import { canAsk } from "./keyboard.ts";
+import { storedChoice, writeNote } from "./notes.ts";
+import { limitsOf, type Options } from "./options.ts";
 import { whileShowing } from "./progress.ts";
 import { screen } from "./screen.ts";
 import { storeLayer } from "./store.ts";
 
-/** The budget that the flags set. */
-export const budgetOf = ({ maxCost }: CommonFlags): Budget | undefined =>
-  maxCost === undefined ? undefined : { maxCostUsd: maxCost };
+/** This machine, and the store that the options name. */
+export const machineLayer = ({ store }: Options) =>
+  Layer.provideMerge(Transcripts.layer, Layer.merge(storeLayer(store), hostLayer));
 
-/** The session options that the flags set. */
-export const optionsOf = (flags: CommonFlags): Pick<SessionOptions, "profile" | "workdir" | "budget"> => ({
-  profile: flags.profile,
-  workdir: flags.workdir ?? process.cwd(),
-  budget: budgetOf(flags),
+/** Whether the flags ask for a stored session. */
+export const resumes = (flags: ResumeFlags): boolean => flags.continue || flags.resume !== undefined;
+
+const findStored = Effect.fnUntraced(function* (flags: ResumeFlags, workdir: string) {
+  if (flags.resume === undefined) {
+    return flags.continue ? yield* latestIn(yield* (yield* Workspace).open(workdir)) : undefined;
+  }
+  if (flags.continue) return yield* new UsageError({ message: "Give either --continue or --resume." });
+  return yield* (yield* Transcripts).describe(yield* fullId(flags.resume));
 });
 
-/** Sessions on this machine, in the store that the flags name. */
-export const sessionsLayer = (backend: BackendFactory, flags: CommonFlags) =>
-  Sessions.layer.pipe(
-    Layer.provide(backend()),
-    Layer.provideMerge(storeLayer(flags.store)),
-    Layer.provideMerge(NodeHost.layer),
+/** Settles which session is meant, and on what it runs. Nothing is started until `open`. */
+export const findSession = Effect.fnUntraced(function* (options: Options, resume: ResumeFlags) {
+  const { flags } = options;
+  // A mistake in the flags comes out before a store is made.
+  const named = namesBackend(flags) || !resumes(resume) ? yield* choose(options) : undefined;
+  const machine = yield* Layer.build(machineLayer(options));
+  const here = flags.workdir ?? process.cwd();
+  const stored = yield* Effect.provideContext(findStored(resume, here), machine);
+  const choice: Choice =
+    named ?? (yield* choose(options, stored && (yield* Effect.provideContext(storedChoice(stored, options), machine))));
+
+  const open = Effect.fnUntraced(
+    function* (own: Partial<SessionOptions>, extras: Extras = {}) {
+      const backend = yield* backendOf(options, choice);
+      const layer = Layer.provide(Sessions.layer, backend({ askUser: canAsk(), ...extras }));
+      const sessions = Context.get(yield* Layer.build(layer), Sessions);
+      // The conversation is about the files where it began, wherever the command is typed now.
+      const workdir = flags.workdir ?? stored?.workdir ?? here;
+      if (workdir !== here) screen.note([["dim", `Resuming in ${workdir}`]]);
+      const all = { ...limitsOf(options), workdir, ...own };
+      const session = yield* stored ? sessions.resume(stored.sessionId, all) : sessions.create(all);
+      yield* writeNote(session.id, { ...choice, model: session.backend.model });
+      return session;
+    },
+    Effect.provideContext(machine),
+    whileShowing(() => "starting"),
   );
-
-/** Creates a session, or resumes the one that `--resume` names. */
-export const openSession = Effect.fnUntraced(
-  function* (
-    backend: BackendFactory,
-    flags: CommonFlags & { readonly resume: string | undefined },
-    extra: Partial<SessionOptions>,
-  ) {
-    const services = yield* Layer.build(sessionsLayer(backend, flags));
-    const sessions = Context.get(services, Sessions);
-    const options = { ...optionsOf(flags), ...extra };
-    if (flags.resume === undefined) return yield* sessions.create(options);
-
-    // The conversation is about the files where it began, wherever the command is typed now.
-    const stored = yield* Context.get(services, Transcripts).describe(flags.resume);
-    const workdir = flags.workdir ?? stored.workdir ?? options.workdir;
-    if (workdir !== options.workdir) screen.note([["dim", `Resuming in ${workdir}`]]);
-    return yield* sessions.resume(flags.resume, { ...options, workdir });
-  },
-  whileShowing(() => "starting"),
-);
+  return { choice, machine, open };
+});

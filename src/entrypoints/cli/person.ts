@@ -4,18 +4,20 @@ import type { ApprovalReply } from "../../domain/permissions/permissions.ts";
 import type { Profile } from "../../domain/permissions/profile.ts";
 import type { Question } from "../../ports/AgentBackend.ts";
 import type { PendingRequest, Reply } from "../../domain/session/requests.ts";
+import { GRANTED, type Grants } from "./grants.ts";
 import { canAsk, type Keyboard, takeKeyboard } from "./keyboard.ts";
 import { screen } from "./screen.ts";
 
 /** Gets the reply to a request that has been shown. There is none if the person pressed Ctrl-C or Ctrl-D. */
 export type Person = (
-  request: Pick<PendingRequest, "type"> & Pick<Question, "choices">,
+  request: Pick<PendingRequest, "type"> & Pick<Question, "choices"> & { readonly requestId?: string },
 ) => Effect.Effect<Reply | undefined>;
 
 /** Long enough for the terminal to hand over the keys that were pressed before it was read. */
 const TYPED_AHEAD_MS = 50;
 
-const NO_TERMINAL: ApprovalReply = {
+/** The answer to an approval that nobody can be asked for. */
+export const NO_TERMINAL: ApprovalReply = {
   decision: "deny",
   reason: "There is no terminal to ask on, so approvals are denied.",
 };
@@ -31,19 +33,34 @@ const answerIn = (text: string, choices: ReadonlyArray<string> = []): Reply => (
   text: (/^\d+$/.test(text) && !choices.includes(text) ? choices[Number(text) - 1] : undefined) ?? text,
 });
 
-/** The person at a keyboard. */
-export const atKeyboard = (keyboard: Keyboard, onInterrupt: () => void): Person =>
-  Effect.fnUntraced(function* (request) {
-    const isQuestion = request.type === "question";
-    const typed = yield* keyboard.reply([["yellow", isQuestion ? "  Answer: " : "  Allow? [y/N, or say why not] "]]);
-    // A terminal that has gone reads as Ctrl-D, and the turn must not go on without it.
-    if (typeof typed === "string") {
-      onInterrupt();
-      return undefined;
-    }
-    const text = typed.text.trim();
-    return isQuestion ? answerIn(text, request.choices) : decisionIn(text);
-  });
+const ALWAYS = /^a(lways)?$/i;
+
+/** The person at a keyboard. With `grants` they can also allow a call for the session. */
+export const atKeyboard =
+  (keyboard: Keyboard, onInterrupt: () => void, grants?: Grants): Person =>
+  ({ type, choices, requestId = "" }) => {
+    const offer = grants?.offerFor(requestId);
+    const prompt = type === "question" ? "  Answer: " : `  Allow? [${offer ? "y/a/N" : "y/N"}, or say why not] `;
+    const hint = offer && `  a: allow this exact ${offer.subject} for this session, until you exit or hand it off`;
+
+    const ask = Effect.fnUntraced(function* (note: string | undefined): Effect.fn.Return<Reply | undefined> {
+      if (note !== undefined) screen.note([["dim", note]]);
+      const typed = yield* keyboard.reply([["yellow", prompt]]);
+      // A terminal that has gone reads as Ctrl-D, and the turn must not go on without it.
+      if (typeof typed === "string") {
+        onInterrupt();
+        return undefined;
+      }
+      const text = typed.text.trim();
+      if (type === "question") return answerIn(text, choices);
+      if (grants === undefined || !ALWAYS.test(text)) return decisionIn(text);
+      if (offer === undefined)
+        return yield* ask("  This can be allowed only once. --allow sets a rule for a whole chat.");
+      offer.accept();
+      return { decision: "allow", reason: GRANTED };
+    });
+    return ask(hint);
+  };
 
 /** What stands in for a person where there is no terminal. */
 export const nobody: Person = (request) =>

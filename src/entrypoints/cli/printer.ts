@@ -1,21 +1,31 @@
 import type { SessionEvent } from "../../domain/session/events.ts";
 import { linesOf } from "./lines.ts";
 import type { Line, Screen } from "./screen.ts";
+import type { Tails } from "./tails.ts";
+import { withFlags } from "./wording.ts";
 
 /** Shows one event. */
 export type Printer = (event: SessionEvent) => void;
 
+const FAILED: Line = [["red", "  failed"]];
+
 /** Says what happens around the answer. A denial is not said again as the failure of its call. */
-export const narrator = (write: (...lines: ReadonlyArray<Line>) => void): Printer => {
+export const narrator = (write: (...lines: ReadonlyArray<Line>) => void, tails?: Tails): Printer => {
   const callsByRequest = new Map<string, string | undefined>();
   const denied = new Set<string | undefined>();
+  const commands = new Set<string>();
   return (event) => {
+    if (event.type === "tool_call" && event.kind === "execute") commands.add(event.callId);
     if (event.type === "approval_requested") callsByRequest.set(event.requestId, event.callId);
     if (event.type === "approval_resolved") {
       if (event.decision === "deny") denied.add(callsByRequest.get(event.requestId));
       callsByRequest.delete(event.requestId);
     }
-    if (event.type === "tool_result" && denied.delete(event.callId)) return;
+    if (event.type === "tool_result") {
+      const tail = commands.delete(event.callId) ? tails?.of(event) : undefined;
+      if (denied.delete(event.callId)) return;
+      if (tail !== undefined) return write(...tail, ...(event.isError ? [FAILED] : []));
+    }
     for (const line of linesOf(event)) write(line);
   };
 };
@@ -54,10 +64,17 @@ export const answerPrinter = (screen: Screen): Printer => {
   };
 };
 
-/** The answer, or with `json` every event, on standard output, and what happens around it on standard error. */
-export const turnPrinter = (screen: Screen, json = false): Printer => {
-  const result: Printer = json ? (event) => screen.json(event) : answerPrinter(screen);
-  const narrate = narrator((line) => screen.note(line));
+/** Prints each event as JSON. */
+export const eventPrinter =
+  (screen: Screen): Printer =>
+  (event) => {
+    const error = event.type === "turn_end" ? event.error : undefined;
+    screen.json(error ? { ...event, error: { ...error, message: withFlags(error.message) } } : event);
+  };
+
+/** The result on standard output, and what happens around it on standard error. */
+export const turnPrinter = (screen: Screen, result = answerPrinter(screen), tails?: Tails): Printer => {
+  const narrate = narrator((...lines) => screen.note(...lines), tails);
   return (event) => {
     result(event);
     narrate(event);

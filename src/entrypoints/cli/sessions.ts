@@ -6,21 +6,37 @@ import { Transcripts } from "../../services/transcripts/Transcripts.ts";
 import type { SessionSummary } from "../../domain/session/summary.ts";
 import { NodeHost } from "../../wiring/host.ts";
 import type { FlagsOf } from "./commands.ts";
-import { errorLine, EXIT, Quit } from "./exit.ts";
+import { readConfig } from "./config.ts";
+import { errorLine, EXIT, printFailure, Quit } from "./exit.ts";
+import { fullId } from "./find.ts";
 import { brief, costOf, spendOf, table } from "./lines.ts";
+import { readNote, removeNote } from "./notes.ts";
 import { answerPrinter, narrator, type Printer } from "./printer.ts";
 import { screen } from "./screen.ts";
-import { existingStoreLayer } from "./store.ts";
+import { existingStoreLayer, storeLayer } from "./store.ts";
 
 const inStore = <A, E>(effect: Effect.Effect<A, E, Transcripts>, { store }: Pick<FlagsOf<"list">, "store">) =>
-  Effect.provide(effect, Layer.provide(Transcripts.layer, [existingStoreLayer(store), NodeHost.layer]));
+  Effect.flatMap(readConfig, (config) => {
+    const layer = store === undefined ? storeLayer(config.store) : existingStoreLayer(store);
+    return Effect.provide(effect, Layer.provide(Transcripts.layer, [layer, NodeHost.layer]));
+  });
+
+/** A summary, and the model that this command line last ran a native session on. */
+type Listed = SessionSummary & { readonly model?: string | undefined };
+
+const withModel = (session: SessionSummary): Effect.Effect<Listed> =>
+  session.backend === "native"
+    ? Effect.map(readNote(session), (note) => ({ ...session, model: note?.model }))
+    : Effect.succeed(session);
+
+const backendIn = ({ backend, model }: Listed): string => brief(model === undefined ? backend : `${backend}:${model}`);
 
 const HEADINGS = ["ID", "UPDATED", "BACKEND", "TURNS", "COST", "TITLE"];
 
-const rowOf = (session: SessionSummary): ReadonlyArray<string> => [
+const rowOf = (session: Listed): ReadonlyArray<string> => [
   session.sessionId,
   session.updatedAt.replace(/\.\d+Z$/, "Z"),
-  brief(session.backend),
+  backendIn(session),
   String(session.turns),
   costOf(session),
   brief(session.title ?? "", 60),
@@ -28,13 +44,15 @@ const rowOf = (session: SessionSummary): ReadonlyArray<string> => [
 
 /** `turnwise sessions list`. A damaged session is named, and does not hide the others. */
 export const list = Effect.fnUntraced(function* ({ json }: FlagsOf<"list">) {
-  const { sessions, unreadable } = yield* (yield* Transcripts).page();
+  const { sessions: summaries, unreadable } = yield* (yield* Transcripts).page();
+  const sessions = yield* Effect.forEach(summaries, withModel, { concurrency: 16 });
   const damaged = unreadable.length > 0;
   for (const { error } of unreadable) screen.note(errorLine(error));
 
   if (json) for (const session of sessions) screen.json(session);
   else if (sessions.length > 0) for (const row of table([HEADINGS, ...sessions.map(rowOf)])) screen.print([row]);
   else if (!damaged) screen.note(["There are no sessions."]);
+  if (json) for (const { error } of unreadable) printFailure(error);
   if (damaged) return yield* new Quit({ exitCode: EXIT.failed });
 }, inStore);
 
@@ -57,12 +75,13 @@ const transcriptPrinter = (): Printer => {
 };
 
 /** `turnwise sessions show`. */
-export const show = Effect.fnUntraced(function* ({ id, json }: FlagsOf<"show">) {
+export const show = Effect.fnUntraced(function* ({ id: typed, json }: FlagsOf<"show">) {
+  const id = yield* fullId(typed);
   const transcripts = yield* Transcripts;
   const print = json ? (event: SessionEvent) => screen.json(event) : transcriptPrinter();
   if (!json) {
-    const session = yield* transcripts.describe(id);
-    screen.print([["bold", id], ` · ${session.backend} · ${spendOf(session)}`], [["dim", session.workdir ?? ""]]);
+    const session = yield* withModel(yield* transcripts.describe(id));
+    screen.print([["bold", id], ` · ${backendIn(session)} · ${spendOf(session)}`], [["dim", session.workdir ?? ""]]);
   }
   yield* Stream.runForEach(transcripts.events(id), (event) =>
     Effect.andThen(
@@ -73,8 +92,9 @@ export const show = Effect.fnUntraced(function* ({ id, json }: FlagsOf<"show">) 
   screen.endLine();
 }, inStore);
 
-/** `turnwise sessions delete`. */
+/** `turnwise sessions delete`. It takes only a whole id, since nothing undoes it. */
 export const remove = Effect.fnUntraced(function* ({ id }: FlagsOf<"delete">) {
   yield* (yield* Transcripts).delete(id);
+  yield* removeNote(id);
   screen.note([`Deleted ${id}.`]);
 }, inStore);

@@ -1,23 +1,17 @@
 import { existsSync, statSync } from "node:fs";
-import { homedir } from "node:os";
-import { isAbsolute, join } from "node:path";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Option from "effect/Option";
 import { InvalidOptionsError } from "../../domain/errors.ts";
 import type { StoreError, TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { FileStore } from "../../wiring/stores.ts";
-
-/** Where transcripts go when `--store` does not say. The XDG specification has a relative path ignored. */
-export const defaultStore = (): string => {
-  const state = process.env.XDG_STATE_HOME ?? "";
-  return join(isAbsolute(state) ? state : join(homedir(), ".local", "state"), "turnwise", "sessions");
-};
+import { defaultStore } from "./places.ts";
 
 /** Whether `--store` names a PostgreSQL database. */
 export const isPostgres = (location: string): boolean => /^postgres(ql)?:\/\//i.test(location);
 
-const isUrl = (location: string): boolean => /^[a-z][\w+.-]+:\/\//i.test(location);
+/** Whether it is a URL of any kind. */
+export const isUrl = (location: string): boolean => /^[a-z][\w+.-]+:\/\//i.test(location);
 
 /** What is there decides, and where nothing is yet, the name. */
 const isSqlite = (path: string): boolean =>
@@ -41,7 +35,7 @@ export const storeLayer = (location: string = defaultStore()): Layer.Layer<Trans
 };
 
 /** As `storeLayer`, for a command that would otherwise create a mistyped path and find it empty. */
-export const existingStoreLayer = (location: string | undefined): Layer.Layer<TranscriptStore, StoreError> =>
-  location === undefined || isUrl(location) || existsSync(location)
+export const existingStoreLayer = (location: string): Layer.Layer<TranscriptStore, StoreError> =>
+  isUrl(location) || existsSync(location)
     ? storeLayer(location)
     : Layer.unwrap(new InvalidOptionsError({ message: `There is no store at ${location}.` }));

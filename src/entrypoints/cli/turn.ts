@@ -1,13 +1,17 @@
 import * as Effect from "effect/Effect";
 import * as Fiber from "effect/Fiber";
 import * as Stream from "effect/Stream";
-import type { SessionEvent } from "../../domain/session/events.ts";
+import type { SendOptions } from "../../domain/session/options.ts";
+import type { EventOf, SessionEvent } from "../../domain/session/events.ts";
 import type { PendingRequest } from "../../domain/session/requests.ts";
+import { CancelledError } from "../../domain/workflow/stepErrors.ts";
 import type { Session } from "../../services/sessions/Session.ts";
+import { EXIT, Quit } from "./exit.ts";
 import type { Person } from "./person.ts";
 import type { Printer } from "./printer.ts";
 import { whileShowing } from "./progress.ts";
 import { screen } from "./screen.ts";
+import { timedOut } from "./timeout.ts";
 
 const isPending = (event: SessionEvent): event is PendingRequest =>
   (event.type === "approval_requested" || event.type === "question") && event.answerable;
@@ -21,7 +25,13 @@ export const resolutionIn = <E>(events: Stream.Stream<SessionEvent, E>, { reques
   );
 
 /** Runs a turn on the screen, and gives its end. Interrupted, it cancels the turn and still shows how that ends. */
-export const showTurn = Effect.fnUntraced(function* (session: Session, text: string, print: Printer, person: Person) {
+export const showTurn = Effect.fnUntraced(function* (
+  session: Session,
+  text: string,
+  print: Printer,
+  person: Person,
+  send?: SendOptions,
+) {
   let activity: string | undefined = "working";
 
   const show = Effect.fnUntraced(function* (event: SessionEvent) {
@@ -38,8 +48,17 @@ export const showTurn = Effect.fnUntraced(function* (session: Session, text: str
     yield* screen.drained;
   });
 
-  const turn = yield* session.reserve(text);
+  const turn = yield* session.reserve(text, send);
   const shown = yield* Effect.forkChild(whileShowing(() => activity)(Stream.runForEach(turn.events, show)));
   yield* Effect.onInterrupt(Fiber.join(shown), () => Effect.andThen(turn.cancel, Fiber.await(shown)));
   return yield* turn.end;
+});
+
+/** Fails unless the turn completed. An error that it ended with has been shown. */
+export const checkEnd = Effect.fnUntraced(function* ({ status, error }: EventOf<"turn_end">) {
+  if (status === "completed") return;
+  if (error !== undefined) return yield* new Quit({ exitCode: EXIT.failed });
+  return yield* status === "timed_out"
+    ? timedOut("The turn")
+    : new CancelledError({ message: "The turn was cancelled." });
 });

@@ -1,4 +1,3 @@
-import { readFile, stat } from "node:fs/promises";
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Fiber from "effect/Fiber";
@@ -6,28 +5,33 @@ import * as Layer from "effect/Layer";
 import * as Predicate from "effect/Predicate";
 import * as Semaphore from "effect/Semaphore";
 import * as Stream from "effect/Stream";
-import { messageOf, TurnwiseError } from "../../domain/errors.ts";
+import { TurnwiseError } from "../../domain/errors.ts";
 import { splitModel } from "../../domain/model/model.ts";
+import type { PermissionOptions } from "../../domain/permissions/permissions.ts";
 import { readWorkflow, WORKFLOW_LIMITS, type WorkflowNode } from "../../domain/workflow/workflow.ts";
-import type { StepEvent } from "../../services/steps/Step.ts";
+import type { Step, StepEvent } from "../../services/steps/Step.ts";
 import { type OnQuestion, Steps } from "../../services/steps/Steps.ts";
-import { NodeHost } from "../../wiring/host.ts";
 import { Harness } from "../steps/layer.ts";
 import { resolveAgent } from "../../adapters/acp/agents/catalog.ts";
 import { AcpAgentName } from "../../adapters/acp/options.ts";
 import { hydrateWorkflow } from "../steps/workflow.ts";
-import { agentOf, nativeDefaults } from "./backend.ts";
+import { agentDefaults, nativeDefaults } from "./backend.ts";
+import { agentOf, configured, withAgentFlags } from "./choice.ts";
 import type { FlagsOf } from "./commands.ts";
-import { errorLine, EXIT, Quit, UsageError } from "./exit.ts";
+import { watchEdits } from "./edits.ts";
+import { UsageError } from "./exit.ts";
+import { readText } from "./files.ts";
+import { hostLayer } from "./host.ts";
 import { canAsk } from "./keyboard.ts";
 import { brief, questionCard, spendOf } from "./lines.ts";
-import { budgetOf } from "./open.ts";
+import { type Options, optionsOf } from "./options.ts";
 import { caller } from "./person.ts";
-import { narrator } from "./printer.ts";
+import { eventPrinter, narrator } from "./printer.ts";
 import { whileShowing } from "./progress.ts";
-import { promptOf } from "./prompt.ts";
+import { promptOf, warnOfInput } from "./prompt.ts";
 import { screen } from "./screen.ts";
 import { storeLayer } from "./store.ts";
+import { withinTimeout } from "./timeout.ts";
 import { resolutionIn } from "./turn.ts";
 
 type Flags = FlagsOf<"run">;
@@ -39,37 +43,28 @@ const turnsOf = (node: WorkflowNode): ReadonlyArray<TurnNode> =>
 const needsInput = (node: WorkflowNode): boolean =>
   "steps" in node ? node.steps.slice(0, node.kind === "sequence" ? 1 : undefined).some(needsInput) : !node.prompt;
 
+type Hydrated = Step &
+  Pick<PermissionOptions, "permissions"> & { readonly steps?: ReadonlyArray<Step>; readonly emit?: boolean };
+
 /** No step is hidden from whoever runs it, and none waits for a person who is not there. */
-const supervised = (node: WorkflowNode): WorkflowNode => {
-  if ("steps" in node) return { ...node, steps: node.steps.map(supervised) };
-  const { permissions } = node;
-  const unasked = canAsk() || permissions?.default === "allow" ? {} : ({ default: "deny" } as const);
-  return { ...node, emit: true, permissions: { ...permissions, ...unasked } };
+const supervised = (step: Hydrated, rules: Options["allow"]): Hydrated => {
+  if (step.steps) return { ...step, steps: step.steps.map((inner) => supervised(inner, rules)) };
+  const { permissions = {} } = step;
+  // A step that says to deny the rest keeps to its own list.
+  const allow = [...(permissions.allow ?? []), ...(permissions.default === "deny" ? [] : rules)];
+  const unasked = canAsk() || permissions.default === "allow" ? {} : ({ default: "deny" } as const);
+  return { ...step, emit: true, permissions: { ...permissions, allow, ...unasked } };
 };
-
-/** A character takes at most this many bytes of UTF-8, for each of its UTF-16 units. */
-const MAX_BYTES = WORKFLOW_LIMITS.length * 3;
-
-const read = (file: string) =>
-  Effect.tryPromise({
-    try: async () => {
-      if ((await stat(file)).size > MAX_BYTES) throw new Error(`It is over ${WORKFLOW_LIMITS.length} characters long.`);
-      return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file));
-    },
-    catch: (cause) => new UsageError({ message: `The workflow ${file} cannot be read. ${messageOf(cause)}` }),
-  });
 
 /** A document that is wrong is a mistake of usage, with a code that says which. */
-const refuse = (error: TurnwiseError): Effect.Effect<never, Quit> => {
-  screen.note(errorLine(error));
-  return new Quit({ exitCode: EXIT.usage });
-};
+const refuse = ({ code, message }: TurnwiseError): Effect.Effect<never, UsageError> =>
+  new UsageError({ code, message });
 
-/** The presets, and the agent of `--agent` under its own name. */
-const agentsOf = Effect.fnUntraced(function* (flags: Flags) {
+/** The presets, and the agent of `--agent` or of the user's file under its own name. */
+const agentsOf = Effect.fnUntraced(function* ({ flags, config }: Options) {
   const presets = AcpAgentName.literals.map((name) => [name, resolveAgent(name)] as const);
-  if (flags.agent === undefined) return new Map(presets);
-  const own = yield* agentOf(flags.agent, flags);
+  const own = yield* agentOf(withAgentFlags(configured(flags.agent ?? config.agent, config), flags));
+  if (own === undefined) return new Map(presets);
   const others = presets.map(([name, agent]) => [name, agent.preset === own.preset ? own : agent] as const);
   return new Map([...others, [own.agentId, own]]);
 });
@@ -85,13 +80,15 @@ const providerOf = ({ model, baseUrl }: Flags, root: WorkflowNode): Effect.Effec
 
 /** `turnwise run --workflow`. Steps may run side by side, so standard output gets only the result. */
 export const runWorkflow = Effect.fnUntraced(function* (file: string, flags: Flags) {
-  const root = yield* Effect.catch(readWorkflow(yield* read(file)), refuse);
-  const acpAgents = yield* agentsOf(flags);
+  const options = yield* optionsOf(flags);
+  const root = yield* Effect.catch(readWorkflow(yield* readText("workflow", file, WORKFLOW_LIMITS.length)), refuse);
+  const acpAgents = yield* agentsOf(options);
   const provider = yield* providerOf(flags, root);
   const step = yield* Effect.catchDefect(
-    Effect.sync(() => hydrateWorkflow(supervised(root), { acpAgents })),
+    Effect.sync(() => supervised(hydrateWorkflow(root, { acpAgents }), options.allow)),
     (thrown) => (thrown instanceof TurnwiseError ? refuse(thrown) : Effect.die(thrown)),
   );
+  if (!needsInput(root)) yield* warnOfInput(", since the workflow's first steps have their own prompts.");
   const input = needsInput(root) ? yield* promptOf(flags) : "";
 
   // One thing at a time has the screen, so that nothing is written over a prompt.
@@ -116,23 +113,26 @@ export const runWorkflow = Effect.fnUntraced(function* (file: string, flags: Fla
 
   const harness = Harness.layer({
     workdir: flags.workdir,
-    profile: flags.profile,
-    budget: budgetOf(flags),
+    profile: options.profile,
+    budget: options.budget,
+    beforeToolCall: options.deny,
     onQuestion: canAsk() ? onQuestion : undefined,
-    acp: { allowUnsandboxed: flags.allowUnsandboxed },
-    native: nativeDefaults(provider, flags),
+    acp: agentDefaults(options),
+    native: {
+      ...nativeDefaults(options, flags.baseUrl === undefined ? {} : { [provider]: flags.baseUrl }),
+      askUser: canAsk(),
+    },
   });
-  const steps = Context.get(
-    yield* Layer.build(Layer.provide(harness, [storeLayer(flags.store), NodeHost.layer])),
-    Steps,
-  );
+  const steps = Context.get(yield* Layer.build(Layer.provide(harness, [storeLayer(options.store), hostLayer])), Steps);
   const context = yield* steps.createContext();
 
+  const edits = watchEdits();
   let speaker = "";
   const narrate = narrator((line) => screen.note([["dim", `[${brief(speaker, 40)}] `], ...line]));
   const show = Effect.fnUntraced(function* (event: StepEvent) {
     speaker = event.stepId;
-    if (flags.json) screen.json(event);
+    edits.see(event);
+    if (flags.json) eventPrinter(screen)(event);
     if (event.type === "turn_start") screen.note([["dim", `[${brief(speaker, 40)}] session ${event.sessionId}`]]);
     if (event.type !== "question" || !canAsk()) narrate(event);
     if (event.type === "approval_requested" && event.answerable) {
@@ -148,7 +148,9 @@ export const runWorkflow = Effect.fnUntraced(function* (file: string, flags: Fla
   const shown = yield* Effect.forkChild(whileShowing(() => activity)(Stream.runForEach(steps.events(), show)));
   const result = yield* Effect.andThen(Fiber.join(shown), Fiber.join(running)).pipe(
     Effect.onInterrupt(() => Effect.andThen(Fiber.interrupt(running), Fiber.await(shown))),
+    (whole) => withinTimeout(whole, "The workflow", flags.timeout),
     Effect.ensuring(Effect.sync(() => screen.note([["dim", `In all: ${spendOf(context.spent)}`]]))),
+    Effect.ensuring(Effect.sync(edits.report)),
   );
 
   if (flags.json) return screen.json({ type: "workflow_end", output: result });

@@ -1,8 +1,9 @@
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import { build } from "tsup";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { bin } from "../../../tsup.config.ts";
@@ -45,6 +46,7 @@ export async function userOf(built: { path: string }, script: Array<Step> = [], 
   const home = tempDir();
   const workdir = tempDir(files);
   const env = { HOME: home, PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, ANTHROPIC_API_KEY: KEY };
+  const configFile = join(home, ".config/turnwise/config.json");
   const baseUrl = ["--base-url", `${model.url}/v1`];
 
   function start(args: ReadonlyArray<string>, options: StartOptions = {}) {
@@ -80,7 +82,19 @@ export async function userOf(built: { path: string }, script: Array<Step> = [], 
     native: ["--model", MODEL, ...baseUrl, "--allow-unsandboxed"],
     agent: ["--agent", AGENT, "--allow-unsandboxed"],
     store: join(home, ".local/state/turnwise/sessions"),
+    configFile,
+    /** Saves the user's configuration file: a text as it is, anything else as JSON. */
+    configure(content: object | string) {
+      mkdirSync(dirname(configFile), { recursive: true });
+      writeFileSync(configFile, typeof content === "string" ? content : JSON.stringify(content));
+    },
     start,
+    /** Runs a line of bash, in which `turnwise` is the bin. */
+    async shell(line: string) {
+      const script = `turnwise() { "$0" "$BIN" "$@"; }; ${line}`;
+      const options = { cwd: workdir, env: { ...env, BIN: built.path } };
+      return promisify(execFile)("bash", ["--norc", "-c", script, process.execPath], options);
+    },
     run: (args: ReadonlyArray<string>, options?: StartOptions) => start(args, options).ended,
   };
 }
@@ -96,3 +110,7 @@ export const sessionIn = (stderr: string) => /(?:session|--resume) ([\w-]{36})/.
 export const write = (file_path: string, content: string) => ({
   tool: { name: "Write", input: { file_path, content } },
 });
+
+export const bash = (command: string) => ({ tool: { name: "Bash", input: { command } } });
+
+export type User = Awaited<ReturnType<typeof userOf>>;

@@ -1,17 +1,15 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { needs } from "../../support/needs.ts";
 import type { Reply } from "../../support/models/server.ts";
 import { hasProgram, pidsWith, untilGone } from "../../support/processes.ts";
 import { tempDir } from "../../support/temp.ts";
-import { jsonLines, MODEL, useBin, userOf, write } from "./bin.ts";
+import { AGENT, bash, jsonLines, MODEL, sessionIn, useBin, type User, userOf, write } from "./bin.ts";
 
 const bin = useBin();
 beforeEach((context) => needs(context, hasProgram("tmux"), "tmux"));
-
-type User = Awaited<ReturnType<typeof userOf>>;
 
 const ASKING = /Allow\? .*$/;
 const IDLE = /\n>$/;
@@ -65,10 +63,11 @@ test("an edit is shown as a coloured diff and made on a yes, just as the manual 
   await chat.enter(ASKING, "y");
   await chat.sees(/ out\n\n>$/);
   expect(readFileSync(join(user.workdir, "sum.js"), "utf8")).toContain("a + b");
-  for (const page of ["README.md", "docs/cli.md"]) {
-    const manual = readFileSync(new URL(`../../../${page}`, import.meta.url), "utf8");
-    expect(chat.text()).toBe(/\$ turnwise chat .*\n([^]*?)\n```/.exec(manual)?.[1]);
-  }
+  const shownIn = (page: string) =>
+    /\$ turnwise chat .*\n([^]*?)\n```/.exec(readFileSync(new URL(`../../../${page}`, import.meta.url), "utf8"))![1]!;
+  expect(chat.text()).toBe(shownIn("docs/cli.md"));
+  const hint = " /help lists the commands.";
+  expect(chat.text().replace(hint, "")).toBe(shownIn("README.md").replace(hint, ""));
 
   chat.press("C-d");
   await chat.sees(/Continue with --resume \S+\nexit 0$/);
@@ -195,4 +194,79 @@ test("a workflow asks its approvals and questions on the terminal", async () => 
   await screen.sees(/Done\.\nexit 0$/);
   expect(user.model.turns()[1]!.toolResult).toBe("a.txt");
   expect(readFileSync(join(user.workdir, "a.txt"), "utf8")).toBe("a\n");
+});
+
+/** The prompt, once `text` has been shown after the last one. */
+const after = (text: string) => new RegExp(`${text}\\n(.+\\n)*\\n>$`);
+
+test("a command that was allowed for the session is not asked again, and covers no other and no edit", async () => {
+  const calls = [
+    bash("echo x >> log"),
+    bash("echo x >> log"),
+    bash("echo x >> log; touch more"),
+    write("a.txt", "a\n"),
+  ];
+  const user = await userOf(bin, [...calls, { text: "Done." }]);
+  const chat = terminal(user, ["chat", ...user.native]);
+  await chat.enter(IDLE, "Go");
+  await chat.enter(/\? echo x >> log\n {2}a: allow this exact command for this session.*\n.*\[y\/a\/N.*$/, "a");
+  await chat.enter(/touch more\n.*\n.*\[y\/a\/N.*$/, "n");
+  await chat.enter(/\+a\n.*\[y\/N.*$/, "a");
+  await chat.enter(/allowed only once.*\n.*\[y\/N.*$/, "n");
+  await chat.enter(after("Done\\."), "/exit");
+  await chat.sees(/exit 0$/);
+  expect(readFileSync(join(user.workdir, "log"), "utf8")).toBe("x\nx\n");
+  expect(["more", "a.txt"].filter((name) => existsSync(join(user.workdir, name)))).toEqual([]);
+
+  const events = jsonLines((await user.run(["sessions", "show", sessionIn(chat.text()), "--json"])).stdout);
+  expect(events.filter(({ decision }) => decision === "allow")).toMatchObject([
+    { decidedBy: "human", reason: "Allowed for this session." },
+    { decidedBy: "handler", reason: "Allowed for this session." },
+  ]);
+
+  user.model.script(bash("echo x >> log"));
+  const resumed = terminal(user, ["chat", "--continue", "--allow-unsandboxed"]);
+  await resumed.enter(IDLE, "Again");
+  await resumed.sees(ASKING);
+});
+
+test("an agent's command stays allowed under new words, but not in another directory or after a hand-off", async () => {
+  const user = await userOf(bin);
+  user.configure({ baseUrls: { anthropic: user.baseUrl[1] } });
+  const chat = terminal(user, ["chat", ...user.agent]);
+  await chat.enter(IDLE, "here");
+  await chat.enter(ASKING, "a");
+  await chat.enter(after("Ran 1\\."), "here");
+  await chat.enter(after("allowed for this session\n  │ built\nRan 2\\."), "there");
+  await chat.enter(/\? make\n {2}│ \{"cwd":"\/elsewhere"\}\n.*\n.*Allow\? .*$/, "n");
+  await chat.enter(after("Not run\\."), `/agent native ${MODEL}`);
+  await chat.enter(after("Handed to anthropic.*"), `/agent ${AGENT}`);
+  await chat.enter(after("Handed to /.*"), "here");
+  await chat.sees(/> here\n● make\n\? make\n.*\n.*Allow\? .*$/);
+});
+
+test("a resumed chat shows its last three turns, and the end of a long answer", async () => {
+  const long = Array.from({ length: 30 }, (_, line) => `line ${line}\n`);
+  const user = await userOf(bin, [{ text: "A." }, { text: "B." }, { text: long }, { status: 400 }]);
+  await user.run(["chat", ...user.native], { input: "one\ntwo\nthree\nfour\n" });
+  const chat = terminal(user, ["chat", "--continue", "--allow-unsandboxed"]);
+  await chat.sees(IDLE);
+  expect(chat.text()).toMatch(
+    /^anthropic\/claude-sonnet-4-6 [^]*1 earlier turn: turnwise sessions show \S+\n\n> two\nB\.\n\n> three\n…\n(line 2\d\n){8}\n> four\nerrored\n\n>$/,
+  );
+});
+
+test("a command that fails, or that Ctrl-C stops, leaves the chat where it was", async () => {
+  const user = await userOf(bin, [{ text: "Still here." }], { mute: "#!/bin/sh\ncat >/dev/null\n" });
+  chmodSync(join(user.workdir, "mute"), 0o755);
+  const chat = terminal(user, ["chat", ...user.native]);
+  await chat.enter(IDLE, "/frob");
+  await chat.enter(after("error: There is no command /frob.*"), "/model sonnet");
+  await chat.enter(after("error: Invalid model.*"), "/agent ./missing");
+  await chat.enter(after("missing\nerror: .*"), "/agent ./mute");
+  await chat.sees(/starting \d+s$/);
+  chat.press("C-c");
+  await chat.enter(after("cancelled"), "Hello");
+  await chat.sees(after("Still here\\."));
+  expect(user.model.turns().map(({ body }) => [body.model, body.messages.length])).toEqual([["claude-sonnet-4-6", 1]]);
 });

@@ -6,7 +6,7 @@ import { needs } from "../../support/needs.ts";
 import { usePostgres } from "../../support/postgres.ts";
 import { hasBubblewrap } from "../../support/processes.ts";
 import { tempDir } from "../../support/temp.ts";
-import { jsonLines, KEY, MODEL, sessionIn, useBin, userOf } from "./bin.ts";
+import { bash, jsonLines, KEY, MODEL, sessionIn, useBin, userOf, write } from "./bin.ts";
 
 const bin = useBin();
 
@@ -39,7 +39,7 @@ describe("sessions", () => {
     expect(rows.map((row) => row.split(/ {2,}/).toSpliced(1, 1))).toEqual([
       ["ID", "BACKEND", "TURNS", "COST", "TITLE"],
       [second, "acp:agent.mjs", "1", "cost unknown", "hello"],
-      [first, "native", "1", "$0.0084", "Any docs?"],
+      [first, `native:${MODEL}`, "1", "$0.0084", "Any docs?"],
     ]);
     expect((await user.run(["sessions", "show", first])).stdout).toContain(
       "> Any\n> docs?\nLooking.\n● Glob *.md\nNone.\n$0.0084",
@@ -63,6 +63,10 @@ describe("sessions", () => {
       stdout: expect.stringContaining(id),
       stderr: expect.stringMatching(/^TRANSCRIPT_CORRUPT: .*"bad"/),
     });
+    expect(jsonLines((await user.run(["sessions", "list", "--json"])).stdout)).toMatchObject([
+      { sessionId: id },
+      { type: "error", error: { code: "TRANSCRIPT_CORRUPT" } },
+    ]);
     expect((await user.run(["sessions", "delete", id])).stderr).toMatch(/^AGENT_SESSION_BUSY/);
   });
 
@@ -83,7 +87,7 @@ describe("doctor", () => {
     const user = await userOf(bin);
     const PATH = tempDir({ gemini: "#!/bin/sh\n" });
     chmodSync(join(PATH, "gemini"), 0o755);
-    const { code, stdout } = await user.run(["doctor"], { env: { PATH } });
+    const { code, stdout } = await user.run(["doctor"], { env: { PATH, GEMINI_API_KEY: KEY } });
     expect(code).toBe(0);
     expect(stdout).toMatch(new RegExp(`✓ gemini +local: ${PATH}/gemini`));
     expect(stdout).toMatch(/✗ claude +not found; install it with npm install -g @/);
@@ -91,6 +95,31 @@ describe("doctor", () => {
     expect(stdout).toMatch(/✗ openai +no key; set OPENAI_API_KEY/);
     expect(stdout).toMatch(/✗ sandbox .*apt install bubblewrap/);
     expect(stdout).not.toContain(KEY.slice(-6));
+  });
+
+  test("ticks no agent that cannot sign in, in words or in JSON", async () => {
+    const user = await userOf(bin);
+    const PATH = tempDir({ "codex-acp": "#!/bin/sh\n" });
+    chmodSync(join(PATH, "codex-acp"), 0o755);
+    const codexWith = async (login: string) => {
+      const env = { PATH, CODEX_HOME: tempDir({ "auth.json": login }) };
+      const [report, ...rest] = jsonLines((await user.run(["doctor", "--json"], { env })).stdout);
+      expect([rest, JSON.stringify(report).includes(KEY)]).toEqual([[], false]);
+      expect(report.providers).toContainEqual({ name: "anthropic", works: true, detail: "key in ANTHROPIC_API_KEY" });
+      const { works, launch } = report.agents.find(({ name }: { name: string }) => name === "codex");
+      return [launch.works, works, (await user.run(["doctor"], { env })).stdout.includes("✓ codex")];
+    };
+    expect(await codexWith("{ }\n")).toEqual([true, false, false]);
+    expect(await codexWith('{ "OPENAI_API_KEY": "sk-stored" }')).toEqual([true, true, true]);
+  });
+
+  test("names a configuration file that is wrong, and never shows a store's password", async () => {
+    const user = await userOf(bin);
+    user.configure({ modle: MODEL });
+    const stdout = expect.stringMatching(/✗ configuration .*config\.json.*modle: Unknown key/);
+    expect(await user.run(["doctor"])).toMatchObject({ code: 0, stdout });
+    user.configure({ model: MODEL, store: "postgres://me:hunter2@127.0.0.1/db" });
+    expect((await user.run(["doctor"])).stdout).toMatch(/^(?![^]*hunter2)[^]*✓ configuration .*sonnet-4-6 by default/);
   });
 
   test("finds a sandbox that works", async (context) => {
@@ -147,6 +176,25 @@ describe("serve", () => {
     expect((await server.ended).code).toBe(143);
     const events = jsonLines((await user.run(["sessions", "show", sessionId, "--json"])).stdout);
     expect(events.at(-1)).toMatchObject({ type: "turn_end", status: "cancelled" });
+  });
+
+  test("holds --deny, and still asks for the rest when a client narrows the profile", async () => {
+    const user = await userOf(bin, [bash("touch no"), write("a.txt", "a")]);
+    const server = user.start(["serve", ...user.native, "--profile", "full", "--deny", "execute"], {
+      env: { TURNWISE_TOKEN: "shared" },
+    });
+    const url = await urlOf(server);
+    const { sessionId } = await (await post(`${url}/sessions`, "shared", { profile: "ask" })).json();
+    await post(`${url}/sessions/${sessionId}/turns`, "shared", { text: "Go" });
+    const events = await fetch(`${url}/sessions/${sessionId}/events`, { headers: { authorization: "Bearer shared" } });
+    let text = "";
+    for await (const piece of events.body!.pipeThrough(new TextDecoderStream())) {
+      if (/"answerable":true|"turn_end"/.test((text += piece))) break;
+    }
+    expect(text).toMatch(/"decision":"deny"[^]*"title":"Write a.txt".*"answerable":true/);
+    expect(user.model.turns()[0]!.tools.filter((name) => /AskUser|GitCommit|RunCommand/.test(name))).toEqual([
+      "AskUser",
+    ]);
   });
 
   describe("--cluster", () => {

@@ -6,11 +6,10 @@ import { brokenRule } from "../../../src/testing.ts";
 import { needs } from "../../support/needs.ts";
 import { hasBubblewrap, untilGone } from "../../support/processes.ts";
 import { tempDir } from "../../support/temp.ts";
-import { AGENT, jsonLines, KEY, MODEL, sessionIn, useBin, userOf, write } from "./bin.ts";
+import { AGENT, jsonLines, KEY, MODEL, sessionIn, useBin, type User, userOf, write } from "./bin.ts";
 
 const bin = useBin();
 
-type User = Awaited<ReturnType<typeof userOf>>;
 const lastStored = async (user: User, stderr: string) =>
   jsonLines((await user.run(["sessions", "show", sessionIn(stderr), "--json"])).stdout).at(-1);
 
@@ -44,11 +43,12 @@ describe("a turn", () => {
     expect(readFileSync(join(workdir, "a.txt"), "utf8")).toBe("a");
   });
 
-  test("a question with no terminal does not hold up the turn", async () => {
+  test("with no terminal the model is offered no tool that cannot work, and is not held up by a question", async () => {
     const user = await userOf(bin, [{ tool: { name: "AskUser", input: { question: "Which?" } } }, { text: "Chose." }]);
-    const { stdout, stderr } = await user.run(["run", ...user.native, "Go"]);
+    const { stdout } = await user.run(["run", ...user.native, "Go"]);
     expect(stdout).toBe("Chose.\n");
-    expect(stderr).toMatch(/\? Which\?\n.*no terminal/);
+    expect(user.model.turns()[0]!.tools).toEqual(["Read", "Glob", "Grep", "Git", "Write", "Edit", "Delete", "Bash"]);
+    expect(user.model.turns()[1]!.toolResult).toContain("no tool named AskUser");
   });
 
   test("--resume continues the conversation, in the directory where it began", async () => {
@@ -143,9 +143,27 @@ test.for<[Array<string>, RegExp]>([
   [["run", "--model", MODEL, "--profile", "root", "Go"], /--profile/],
   [["run", "--model", MODEL, "--max-cost", "-1", "Go"], /--max-cost/],
   [["run", "--model", MODEL, "--workdir", "missing", "Go"], /missing/],
+  [["run", "--model", MODEL, "--timeout", "soon", "Go"], /--timeout.*90s, 10m/],
+  [["run", "--model", MODEL, "--timeout", "0", "Go"], /--timeout/],
+  [["run", "--model", MODEL, "--timeout", "9999h", "Go"], /--timeout/],
+  [["run", "--model", MODEL, "--allow", "Bash(npm test)", "Go"], /--allow.*KIND:TEXT.*edit, delete/],
+  [["run", "--model", MODEL, "--deny", "execute: ", "Go"], /--deny.*KIND:TEXT/],
+  [["run", "--model", MODEL, "--profile", "full", "--allow", "edit", "Go"], /--allow needs --profile ask/],
+  [["run", "--model", MODEL, "--profile", "read", "--allow", "edit", "Go"], /cannot be widened/],
+  [["run", "--model", MODEL, "--env", "=secret", "Go"], /^(?!.*secret).*--env.*NAME=VALUE/],
+  [["run", "--model", MODEL, "--env", "TMPDIR=/x", "Go"], /Invalid --env\. TMPDIR/],
+  [["run", "--model", MODEL, "--base-url", "localhost:80", "Go"], /Invalid --base-url/],
+  [["run", "--model", MODEL, "--workdir", "", "Go"], /Invalid --workdir/],
+  [["run", "--model", MODEL, "--store", "", "Go"], /Invalid --store/],
+  [["run", "--agent", AGENT, "--model", "", "Go"], /Invalid --model/],
+  [["run", "--continue", "--resume", "abcd", "Go"], /either --continue or --resume/],
+  [["run", "--resume", "", "Go"], /Invalid session id/],
+  [["run", "--workflow", "flow.json", "--continue"], /cannot be resumed/],
+  [["run", "--workflow", "flow.json", "--answer-only"], /for one turn/],
+  [["serve", "--model", MODEL, "--port", "99999"], /Invalid --port/],
   [["serve", "--model", MODEL, "--workdir", "missing"], /missing/],
   [["serve", "--model", MODEL, "--cluster"], /postgres/],
-  [["sessions", "show", "../x"], /sessionId/],
+  [["sessions", "show", "../x"], /Invalid session id/],
   [["sessions", "list", "--store", "mysql://me:secret@127.0.0.1/x"], /^(?!.*secret).*--store/],
 ])("%j is a mistake of usage", async ([args, message]) => {
   const user = await userOf(bin);

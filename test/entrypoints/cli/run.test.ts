@@ -18,6 +18,7 @@ test("run puts the answer on stdout and the rest on stderr, and with no terminal
     "● Write a.txt",
     "  denied: There is no terminal to ask on, so approvals are denied.",
     "$0.0084 · 2,600 in, 100 out",
+    "! The run's only edit was denied. With no terminal to ask on, edits need --allow edit.",
     "",
   ]);
   expect(existsSync(join(user.workdir, "a.txt"))).toBe(false);
