@@ -91,7 +91,7 @@ const agent = Effect.fnUntraced(function* (chat: Chat, name?: string, wanted?: s
     return yield* say(
       `This session is on ${describe(from)}.`,
       ...indented([
-        ["/agent NAME [MODEL]", `Hand it to ${PresetName.literals.join(", ")} or a program's path`],
+        ["/agent NAME [MODEL]", `Hand it to ${PresetName.literals.join(", ")} or a path`],
         [`/agent ${NATIVE} PROVIDER/MODEL`, "Hand it to a model in turnwise's own loop"],
       ]),
     );
@@ -124,7 +124,9 @@ const agent = Effect.fnUntraced(function* (chat: Chat, name?: string, wanted?: s
 });
 
 const cost = ({ session, options: { budget } }: Chat): Effect.Effect<void> =>
-  say(`In all: ${spendOf(session.spent)}${budget ? ` · limit $${budget.maxCostUsd}` : ""}`);
+  say(
+    `${session.lastTurn ? `In all: ${spendOf(session.spent)}` : "No turn yet"}${budget ? ` · limit $${budget.maxCostUsd}` : ""}`,
+  );
 
 const COMMANDS: ReadonlyMap<string, SlashCommand> = new Map<string, SlashCommand>([
   ["help", { takes: [], does: "List the commands", run: help }],

@@ -4,7 +4,7 @@ import * as Stream from "effect/Stream";
 import type { SendOptions } from "../../domain/session/options.ts";
 import type { EventOf, SessionEvent } from "../../domain/session/events.ts";
 import type { PendingRequest } from "../../domain/session/requests.ts";
-import { CancelledError } from "../../domain/workflow/stepErrors.ts";
+import { TurnCancelledError } from "../../domain/errors.ts";
 import type { Session } from "../../services/sessions/Session.ts";
 import { EXIT, Quit } from "./exit.ts";
 import type { Person } from "./person.ts";
@@ -60,5 +60,5 @@ export const checkEnd = Effect.fnUntraced(function* ({ status, error }: EventOf<
   if (error !== undefined) return yield* new Quit({ exitCode: EXIT.failed });
   return yield* status === "timed_out"
     ? timedOut("The turn")
-    : new CancelledError({ message: "The turn was cancelled." });
+    : new TurnCancelledError({ message: "The turn was cancelled." });
 });

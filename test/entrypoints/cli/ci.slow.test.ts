@@ -67,12 +67,18 @@ test("the manual's job fixes an issue whose title and body stay text", async (co
 });
 
 describe("--timeout", () => {
-  const timedOut = { type: "error", error: { code: "timed_out", message: expect.stringContaining("--timeout") } };
+  const timedOut = {
+    type: "error",
+    error: { code: "AGENT_SESSION_TURN_TIMED_OUT", message: expect.stringContaining("--timeout") },
+  };
 
   test("ends a turn as timed out", async () => {
     const user = await userOf(bin, [{ text: "Half", hang: true }]);
     const { code, stdout, stderr } = await user.run(["run", ...user.native, "--timeout", "0.5s", "--json", "Go"]);
-    expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^timed_out: The turn/m) });
+    expect({ code, stderr }).toEqual({
+      code: 1,
+      stderr: expect.stringMatching(/^AGENT_SESSION_TURN_TIMED_OUT: The turn/m),
+    });
     expect(jsonLines(stdout).slice(-2)).toMatchObject([{ type: "turn_end", status: "timed_out" }, timedOut]);
   });
 

@@ -6,7 +6,7 @@ import { needs } from "../../support/needs.ts";
 import { usePostgres } from "../../support/postgres.ts";
 import { hasBubblewrap } from "../../support/processes.ts";
 import { tempDir } from "../../support/temp.ts";
-import { bash, jsonLines, KEY, MODEL, sessionIn, useBin, userOf, write } from "./bin.ts";
+import { bash, jsonLines, KEY, MODEL, sessionIn, useBin, type User, userOf, write } from "./bin.ts";
 
 const bin = useBin();
 
@@ -128,13 +128,16 @@ describe("doctor", () => {
   });
 });
 
+/** Calls the methods of a running `turnwise acp`. */
+const editorOf = (agent: ReturnType<User["start"]>) => async (id: number, method: string, params: object) => {
+  agent.child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
+  return JSON.parse(await agent.sees(new RegExp(`^.*"id":${id}\\b.*\n`, "m"))).result;
+};
+
 test("acp speaks only the protocol on stdout, within --profile, and ends with its input", async () => {
   const user = await userOf(bin, [{ text: "Hello, editor." }]);
   const agent = user.start(["acp", ...user.native, "--profile", "read"]);
-  const call = async (id: number, method: string, params: object) => {
-    agent.child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
-    return JSON.parse(await agent.sees(new RegExp(`^.*"id":${id}\\b.*\n`, "m"))).result;
-  };
+  const call = editorOf(agent);
   expect((await call(1, "initialize", { protocolVersion: 1 })).agentInfo.version).toBe(manifest.version);
   const { sessionId, modes, configOptions } = await call(2, "session/new", { cwd: user.workdir, mcpServers: [] });
   expect(modes.availableModes.map(({ id }: { id: string }) => id)).toEqual(["none", "read"]);
@@ -147,6 +150,23 @@ test("acp speaks only the protocol on stdout, within --profile, and ends with it
   expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
   expect(jsonLines(stdout).every((frame) => frame.jsonrpc === "2.0")).toBe(true);
   expect(stdout).toContain("Hello, editor.");
+});
+
+test("acp takes its model from the user's file, and holds --allow, --deny and --env", async () => {
+  const user = await userOf(bin, [bash("echo $A"), write("a.txt", "a"), { text: "Done." }]);
+  user.configure({ model: MODEL, baseUrls: { anthropic: user.baseUrl[1] } });
+  const agent = user.start(["acp", "--allow-unsandboxed", "--allow", "execute", "--deny", "edit", "--env", "A=1"]);
+  const call = editorOf(agent);
+  await call(1, "initialize", { protocolVersion: 1 });
+  const { sessionId } = await call(2, "session/new", { cwd: user.workdir, mcpServers: [] });
+  await call(3, "session/prompt", { sessionId, prompt: [{ type: "text", text: "Go" }] });
+  expect(
+    user.model
+      .turns()
+      .map(({ toolResult }) => toolResult)
+      .slice(1),
+  ).toEqual(["1", expect.stringContaining("deny rule")]);
+  expect(agent.output.stdout).not.toContain("session/request_permission");
 });
 
 describe("serve", () => {

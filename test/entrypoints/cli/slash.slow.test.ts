@@ -8,12 +8,13 @@ const DONE = { text: "Done.", repeat: true };
 
 test("/help, /model, /agent and /cost say how things stand, and /exit reads no further", async () => {
   const user = await userOf(bin, [DONE]);
-  const input = "\ufeff/help\r\n/model\r\n/agent\r\none\r\n/cost\r\n/exit\r\ntwo\r\n";
+  const input = "\ufeff/help\r\n/model\r\n/agent\r\n/cost\r\none\r\n/cost\r\n/exit\r\ntwo\r\n";
   const { code, stdout, stderr } = await user.run(["chat", ...user.native, "--max-cost", "2"], { input });
   expect({ code, stdout }).toEqual({ code: 0, stdout: "Done.\n" });
   expect(stderr).toMatch(/\/help .*\n.*\/model .*\n.*\/agent .*\n.*\/cost .*\n.*\/exit /);
   expect(stderr).toMatch(/The model is anthropic\/claude-sonnet-4-6\.\n[^]* {2}anthropic\/claude-haiku-4-5\n/);
   expect(stderr).toContain(`This session is on ${MODEL}.`);
+  expect(stderr).toContain("No turn yet · limit $2\n");
   expect(stderr).toContain("In all: $0.0042 · 1,300 in, 50 out · limit $2\n");
 });
 
