@@ -7,14 +7,13 @@ import type { FlagsOf } from "./commands.ts";
 import { complain, EXIT, exitCodeOf, Quit } from "./exit.ts";
 import { makeGrants } from "./grants.ts";
 import { canAsk, takeKeyboard } from "./keyboard.ts";
-import { spendOf } from "./lines.ts";
 import { findSession } from "./open.ts";
 import { optionsOf } from "./options.ts";
 import { atKeyboard, nobody, type Person, unattended } from "./person.ts";
 import { answerPrinter, turnPrinter } from "./printer.ts";
 import { showRecap } from "./recap.ts";
 import { screen } from "./screen.ts";
-import { type Chat, interpret } from "./slash.ts";
+import { type Chat, interpret, totalOf } from "./slash.ts";
 import { makeTails } from "./tails.ts";
 import { checkEnd, showTurn } from "./turn.ts";
 import { withFlags } from "./wording.ts";
@@ -89,7 +88,7 @@ export const chat = Effect.fnUntraced(function* (flags: FlagsOf<"chat">) {
 
   screen.note([["bold", labelOf(choice)], ` · profile ${options.profile}`]);
   process.once("exit", () =>
-    screen.note([["dim", `In all: ${spendOf(session.spent)}`]], [["dim", `Continue with --resume ${session.id}`]]),
+    screen.note([["dim", totalOf(session)]], [["dim", `Continue with --resume ${session.id}`]]),
   );
   const state: Chat = { session, options, extras, grants, choices: [choice] };
   const send: Send = (text, person) =>

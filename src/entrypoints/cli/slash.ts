@@ -123,10 +123,12 @@ const agent = Effect.fnUntraced(function* (chat: Chat, name?: string, wanted?: s
   yield* say(`Handed to ${describe(inUse(chat))}. It will get a digest of the conversation.`);
 });
 
+/** What a session has spent. A turn that is still running has no `lastTurn`, but has given the session its title. */
+export const totalOf = ({ title, spent }: Session): string =>
+  title === undefined ? "No turn yet" : `In all: ${spendOf(spent)}`;
+
 const cost = ({ session, options: { budget } }: Chat): Effect.Effect<void> =>
-  say(
-    `${session.lastTurn ? `In all: ${spendOf(session.spent)}` : "No turn yet"}${budget ? ` · limit $${budget.maxCostUsd}` : ""}`,
-  );
+  say(totalOf(session) + (budget ? ` · limit $${budget.maxCostUsd}` : ""));
 
 const COMMANDS: ReadonlyMap<string, SlashCommand> = new Map<string, SlashCommand>([
   ["help", { takes: [], does: "List the commands", run: help }],
