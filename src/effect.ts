@@ -15,7 +15,8 @@ export {
 export { McpServer } from "./domain/mcp.ts";
 export { Effort, ModelError } from "./domain/model/model.ts";
 export { type AssistantMessage, ModelMessage } from "./domain/model/modelMessage.ts";
-export { EventsOptions, SendOptions, SessionOptions, Settings } from "./domain/session/options.ts";
+export type { Checkpoint, Span } from "./domain/changes/checkpoint.ts";
+export { EventsOptions, type ForkOptions, SendOptions, SessionOptions, Settings } from "./domain/session/options.ts";
 export { type Gate, PermissionPolicy, PermissionRule, type Verdict } from "./domain/permissions/permissions.ts";
 export { Profile } from "./domain/permissions/profile.ts";
 export { type AccessPolicy, SandboxOptions } from "./domain/permissions/sandbox.ts";
@@ -27,6 +28,7 @@ export {
   type BackendContext,
   type BackendSession,
   type BackendTurn,
+  type Branch,
   type Channel,
   type ConfigureError,
   type OpenError,
@@ -35,15 +37,18 @@ export {
   type SavedState,
 } from "./ports/AgentBackend.ts";
 export { AgentRuntime, type Command, type Descendant, type ExitStatus, type Process } from "./ports/AgentRuntime.ts";
+export { Checkpoints, type Move, type Snapshots, type SnapshotsRequest } from "./ports/Checkpoints.ts";
+export { Copies, type CopyRequest } from "./ports/Copies.ts";
 export { Credentials, type CredentialsError } from "./ports/Credentials.ts";
 export * from "./ports/Model.ts";
 export { JsonSchemas } from "./ports/JsonSchemas.ts";
 export { type Mount, type Observer, Sandbox } from "./ports/Sandbox.ts";
 export { type ReadError, type StoredSummaries, type StoreError, TranscriptStore } from "./ports/TranscriptStore.ts";
 export { type PolicyRequest, Workspace } from "./ports/Workspace.ts";
+export type { ChangesError } from "./services/changes/files.ts";
 export { Approvals } from "./services/approvals/Approvals.ts";
 export type { WriteError } from "./services/transcripts/journal.ts";
-export type { HandOffError, Session } from "./services/sessions/Session.ts";
+export type { ForkError, HandOffError, RewindError, Session } from "./services/sessions/Session.ts";
 export { type CreateError, type ResumeError, Sessions } from "./services/sessions/Sessions.ts";
 export { Tools } from "./services/tools/Tools.ts";
 export { Transcripts } from "./services/transcripts/Transcripts.ts";

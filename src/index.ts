@@ -1,4 +1,9 @@
-export type { AgentSendOptions, AgentSession, SessionBackend } from "./entrypoints/promise/AgentSession.ts";
+export type {
+  AgentForkOptions,
+  AgentSendOptions,
+  AgentSession,
+  SessionBackend,
+} from "./entrypoints/promise/AgentSession.ts";
 export { type AgentSessionOptions, createAgentSession, resumeAgentSession } from "./entrypoints/promise/sessions.ts";
 export { type AgentLogger, getLogger, getSafeLogger, setAgentLogger } from "./entrypoints/promise/logger.ts";
 export { configureCredentials, getAgentRuntime, setAgentRuntime } from "./entrypoints/promise/slots.ts";

@@ -78,6 +78,8 @@ const make = Effect.fnUntraced(function* (input: NativeBackendOptions) {
 
   return AgentBackend.of({
     kind: "native",
+    branches: true,
+    sandbox: options.sandbox,
     open: Effect.fnUntraced(function* (context) {
       const around = yield* currentCredentials;
       const ofSession = around === ofLayer || (ofLayer && around && isProcessWide(around)) ? undefined : around;

@@ -28,6 +28,7 @@ export {
   TurnTimedOutError,
   TurnwiseError,
 } from "../domain/errors.ts";
+export type { Applied, Diff, FileChange, RewindOptions, Rewound } from "../domain/changes/checkpoint.ts";
 export { defineTool, type ToolOptions } from "../domain/session/defineTool.ts";
 export type { Decision, EventOf } from "../domain/session/events.ts";
 export type { TurnEnd, TurnError, TurnEvent, TurnResult } from "../domain/session/result.ts";

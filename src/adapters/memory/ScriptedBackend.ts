@@ -118,9 +118,12 @@ export const layer = (script: Script, options: ScriptedBackendOptions = {}): Lay
 
   return Layer.succeed(AgentBackend, {
     kind: options.kind ?? "scripted",
+    branches: true,
     open: (context) =>
       Effect.succeed({
         status: () => status,
+        // A script remembers nothing, at any point.
+        exact: true,
         // A script reaches no file and no network, so it is within any limits.
         sandbox: context.sandbox,
         runTurn: (turn) => runTurn(turn, context),

@@ -36,6 +36,10 @@ const masked = (next: Change, scrub: (text: string) => string): Change => {
     : next;
 };
 
+/** The latest choice of model among some saved changes. */
+export const modelIn = (saved: BackendContext["saved"] = []): ReturnType<Conversation["model"]> =>
+  saved.map(({ data }) => data).findLast(Schema.is(Change.members[0]));
+
 /** What the model is shown. Every change to it is saved as it is made, so a turn costs its own size. */
 export interface Conversation {
   readonly messages: () => ReadonlyArray<ModelMessage>;

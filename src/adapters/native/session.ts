@@ -5,7 +5,7 @@ import type { BackendContext, BackendSession } from "../../ports/AgentBackend.ts
 import type { Model } from "../../ports/Model.ts";
 import { sandboxFor } from "../../ports/sessionSandbox.ts";
 import { type Choice, configuredChoice, openingChoice } from "./choice.ts";
-import { restoreConversation } from "./conversation.ts";
+import { modelIn, restoreConversation } from "./conversation.ts";
 import { makeRunHandler } from "./handlers.ts";
 import { runLoop } from "./loop.ts";
 import type { LoopOptions } from "./options.ts";
@@ -25,7 +25,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
   };
 
   const conversation = yield* restoreConversation(context);
-  let choice = yield* openingChoice(options.model, conversation.model());
+  let choice = yield* openingChoice(options.model, modelIn(context.branch?.latest) ?? conversation.model());
   let model = yield* openModel(choice);
   const sandbox = yield* sandboxFor(options.sandbox, context);
   const toolbox = yield* makeToolbox({ ...options, sandbox }, context);
@@ -37,6 +37,7 @@ export const openNativeSession = Effect.fnUntraced(function* (
 
   const session: BackendSession = {
     sandbox,
+    exact: true,
     status: () => ({
       capabilities: {
         resume: true,

@@ -43,3 +43,49 @@ export interface Diff {
   readonly files: ReadonlyArray<FileChange>;
   readonly patch: string;
 }
+
+/** What `diff` takes. */
+export const DiffOptions = Schema.Struct({
+  /** A turn, or a rewind. Omitted, it is the whole session. */
+  turnId: optional(Schema.String),
+});
+export type DiffOptions = typeof DiffOptions.Type;
+
+/** What `rewind` takes besides its turn. */
+export const RewindOptions = Schema.Struct({
+  /** `false` leaves the files as they are. */
+  files: optional(Schema.Boolean),
+  /** `false` leaves the conversation as it is. */
+  conversation: optional(Schema.Boolean),
+  /** Says what would happen, and changes nothing. */
+  dryRun: optional(Schema.Boolean),
+  /** Also restores what someone else may have changed. */
+  force: optional(Schema.Boolean),
+}).check(
+  Schema.makeFilter(
+    ({ files = true, conversation = true }) =>
+      files || conversation || "With neither files nor conversation there is nothing to rewind",
+  ),
+);
+export type RewindOptions = typeof RewindOptions.Type;
+
+/** What a rewind did. Paths are relative to the workdir. */
+export interface Rewound {
+  /** Pass it to `rewind` to undo this rewind. A dry run has none. */
+  readonly rewindId?: string | undefined;
+  readonly restored: ReadonlyArray<string>;
+  /** Left as they are, since someone else may have changed them or they are protected. */
+  readonly skipped: ReadonlyArray<string>;
+  /** `false` if the agent starts afresh, from a digest of the turns that remain. */
+  readonly exact: boolean;
+}
+
+/** What `apply` takes. */
+export const ApplyOptions = Schema.Struct({ dryRun: RewindOptions.fields.dryRun });
+export type ApplyOptions = typeof ApplyOptions.Type;
+
+/** What an apply did. With any conflict it has changed nothing. */
+export interface Applied {
+  readonly applied: ReadonlyArray<string>;
+  readonly conflicts: ReadonlyArray<string>;
+}

@@ -46,6 +46,10 @@ const depthIn = (target: string, { paths, longest }: ReturnType<typeof rootSet>)
 export const isWithinRoots = (path: string, roots: ReadonlyArray<string>): boolean =>
   isAbsolutePath(path) && depthIn(comparable(path), rootSet(roots)) > 0;
 
+/** Where a real path would be if the directory `from` were at `to`. One outside `from` stays where it is. */
+export const moved = (path: string, from: string, to: string): string =>
+  isWithinRoots(path, [from]) ? to + path.slice(from.length) : path;
+
 /** The directories of which a sandbox has its own, so that the host's are out of an agent's sight. */
 export const PRIVATE_DIRECTORIES: ReadonlyArray<string> = ["/dev", "/proc", "/run", "/tmp", "/private/tmp"];
 

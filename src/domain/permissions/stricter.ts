@@ -1,7 +1,7 @@
 import * as Arr from "effect/Array";
 import * as Schema from "effect/Schema";
 import type { Limit } from "../validation.ts";
-import { accessTo, isWithinRoots, type PathAccess } from "./paths.ts";
+import { accessTo, isWithinRoots, moved, type PathAccess } from "./paths.ts";
 import type { AccessPolicy, SandboxOptions } from "./sandbox.ts";
 
 // These rules compare paths by their text, so each takes real ones.
@@ -19,6 +19,15 @@ export const concealmentOf = (
   const except = [workdir, ...readable, ...writable].filter((path) => isWithinRoots(path, hidden));
   return { hidden: Arr.dedupe(hidden).toSorted(), except: Arr.dedupe(except).toSorted() };
 };
+
+/** The same for a session in `to`, which is a copy of `from` or its source. What is hidden in either is hidden in both. */
+export const concealmentAt = ({ hidden, except }: Concealment, from: string, to: string): Concealment => ({
+  hidden: Arr.union(
+    hidden,
+    hidden.map((path) => moved(path, from, to)),
+  ).toSorted(),
+  except: except.map((path) => moved(path, from, to)),
+});
 
 /** Whether a path is hidden. As in the sandbox the deeper entry decides, and at equal depth the hidden one. */
 export const conceals = ({ hidden, except }: Concealment, path: string): boolean =>

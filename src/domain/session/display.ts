@@ -112,7 +112,7 @@ const fitted = (event: EventBody, secrets: Secrets, { short, long, depth }: Room
 const STRUCTURE = new Set(
   [
     "type kind status level priority delivery outcome decision decidedBy costSource stopReason",
-    "callId requestId optionId embedderTool delegate from to method mimeType expiresAt",
+    "callId requestId rewindId turnId before optionId embedderTool delegate from to method mimeType expiresAt",
     "code detail capability",
   ].flatMap((names) => names.split(" ")),
 );

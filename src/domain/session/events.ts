@@ -1,5 +1,6 @@
 import * as Record from "effect/Record";
 import * as Schema from "effect/Schema";
+import { FileChange } from "../changes/checkpoint.ts";
 
 const { optional } = Schema;
 const Count = Schema.Int.check(Schema.isGreaterThanOrEqualTo(0));
@@ -168,6 +169,21 @@ export const SessionEvent = Schema.Union([
   event("compaction", { tokensBefore: optional(Count), tokensAfter: optional(Count) }),
   event("steer", { text: Schema.String, delivery: Schema.Literals(["injected", "queued", "undelivered"]) }),
   event("handoff", { from: Schema.String, to: Schema.String }),
+  event("rewind", {
+    rewindId: Schema.String,
+    /** The turn, or the earlier rewind, that the session has gone back to just before. */
+    before: Schema.String,
+    files: Schema.Boolean,
+    conversation: Schema.Boolean,
+    restored: Schema.Array(Schema.String),
+    skipped: Schema.Array(Schema.String),
+    exact: Schema.Boolean,
+    /** The turns that the conversation has now, oldest first, each with its `TurnStatus`. */
+    turns: Schema.Array(Schema.Struct({ turnId: Schema.String, status: Schema.String })),
+    title: optional(Schema.String),
+  }),
+  /** All that comes before it is inherited from the session `from`, and was paid for there. */
+  event("fork", { from: Schema.String, exact: Schema.Boolean, isolated: Schema.Boolean }),
   event("client_activity", {
     method: Schema.String,
     allowed: Schema.Boolean,
@@ -184,6 +200,8 @@ export const SessionEvent = Schema.Union([
     answer: optional(Schema.String),
     /** The answer as checked by the `output` schema. */
     value: optional(Schema.Unknown),
+    /** With checkpoints: the files that differ between the turn's start and its end. */
+    changes: optional(Schema.Array(FileChange)),
     usage: TokenUsage,
     ...cost,
     error: optional(Failure),

@@ -1,21 +1,46 @@
 import * as Effect from "effect/Effect";
 import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
+import { Span } from "../changes/checkpoint.ts";
 import type { StoredEvent } from "./cursor.ts";
 import type { TranscriptCorruptError } from "../errors.ts";
 import { Concealment } from "../permissions/stricter.ts";
 import { ReadableEvent, SessionEvent } from "./events.ts";
 import { corrupt, type TranscriptRecord } from "./transcript.ts";
 
+const { optional } = Schema;
+
 /** The `data` of a `state` record: what a resume needs to know and no reader is shown. */
 export const StateRecord = Schema.Union([
   Schema.Struct({ type: Schema.Literal("session"), workdir: Schema.String }),
-  Schema.Struct({ type: Schema.Literal("backend"), value: Schema.Unknown }),
+  Schema.Struct({
+    type: Schema.Literal("backend"),
+    value: Schema.Unknown,
+    /** The rewind or the fork that it was saved for. It counts only if that was stored too. */
+    branch: optional(Schema.String),
+  }),
   Schema.Struct({ type: Schema.Literal("title"), title: Schema.String }),
   /** Steering that was accepted. A `steer` event says what became of it. */
   Schema.Struct({ type: Schema.Literal("queued"), text: Schema.String }),
   /** All that was hidden at a hand-off, or from the caller of a new delegate. */
   Schema.Struct({ type: Schema.Literal("hidden"), ...Concealment.fields }),
+  /** The copy of the session's workdir in which it works. */
+  Schema.Struct({ type: Schema.Literal("copy"), path: Schema.String }),
+  /** Where the snapshots of a directory are kept. */
+  Schema.Struct({ type: Schema.Literal("snapshots"), path: Schema.String, workdir: Schema.String }),
+  /** The snapshots of a turn or a rewind. A turn has one with `from` as it starts. One with neither changed nothing. */
+  Schema.Struct({
+    type: Schema.Literal("checkpoint"),
+    of: Schema.String,
+    from: optional(Schema.String),
+    to: optional(Schema.String),
+    shared: optional(Schema.Array(Span)),
+  }),
+  /** A copy as it was made, or last applied. */
+  Schema.Struct({ type: Schema.Literal("base"), snapshot: Schema.String }),
+  /** Files are about to be changed. A `rewind` or a `base` says that they were, and `move_ended` that they were not. */
+  Schema.Struct({ type: Schema.Literal("move"), directory: Schema.String, ...Span.fields }),
+  Schema.Struct({ type: Schema.Literal("move_ended") }),
 ]);
 export type StateRecord = typeof StateRecord.Type;
 
@@ -59,24 +84,3 @@ export const eventsIn = (entries: ReadonlyArray<LogEntry>): Array<StoredEvent> =
 /** What has to stay hidden, whatever options a resume is given. */
 export const concealmentIn = (entries: ReadonlyArray<LogEntry>): Concealment | undefined =>
   entries.flatMap(({ data }) => (data.type === "hidden" ? [{ hidden: data.hidden, except: data.except }] : [])).at(-1);
-
-/** What the latest backend saved, each entry with whether a crash cut its turn short. */
-export const savedIn = (
-  entries: ReadonlyArray<LogEntry>,
-): ReadonlyArray<{ readonly data: unknown; readonly interrupted: boolean }> => {
-  let saved: Array<{ data: unknown; interrupted: boolean }> = [];
-  let inTurn: typeof saved | undefined;
-  for (const { data } of entries) {
-    if (data.type === "backend") {
-      const state = { data: data.value, interrupted: inTurn !== undefined };
-      saved.push(state);
-      inTurn?.push(state);
-    } else if (data.type === "turn_start") inTurn = [];
-    else if (data.type === "handoff") saved = [];
-    else if (data.type === "turn_end") {
-      for (const state of inTurn ?? []) state.interrupted = data.status === "interrupted";
-      inTurn = undefined;
-    }
-  }
-  return saved;
-};

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
+import { CheckpointOptions, IsolateOptions } from "../changes/checkpoint.ts";
 import { InvalidOptionsError } from "../errors.ts";
 import { ContentBlock } from "./content.ts";
 import { LogLimits } from "./limits.ts";
@@ -42,6 +43,10 @@ export const SessionOptions = Schema.Struct({
   sandbox: optional(SandboxOptions),
   /** `false` passes no backend's `sandbox.hidden` on to the next backend or to delegates. */
   inheritHidden: optional(Schema.Boolean),
+  /** Takes snapshots of the workdir around each turn, for `turn_end.changes`, `diff` and `rewind`. */
+  checkpoints: optional(Schema.Union([Schema.Boolean, CheckpointOptions])),
+  /** Works in a copy of the workdir, until `apply`. It implies `checkpoints`. */
+  isolate: optional(Schema.Union([Schema.Boolean, IsolateOptions])),
   ...PermissionOptions.fields,
 }).check(
   Schema.makeFilter(
@@ -103,6 +108,16 @@ export const Settings = Schema.Struct({
   mode: optional(Schema.NonEmptyString),
 });
 export type Settings = typeof Settings.Type;
+
+/** What `fork` takes, besides a backend. */
+export const ForkOptions = Schema.Struct({
+  /** The turn that the fork starts just before. Omitted, it has the whole conversation. */
+  before: optional(Schema.String),
+  sessionId: SessionOptions.fields.sessionId,
+  /** Gives it a copy of the files as they were then. Omitted, it is isolated if this session is. */
+  isolate: SessionOptions.fields.isolate,
+});
+export type ForkOptions = typeof ForkOptions.Type;
 
 /** Which events to read. */
 export const EventsOptions = Schema.Struct({

@@ -10,6 +10,9 @@ import type { TranscriptHeader } from "./transcript.ts";
 /** Bytes of the first prompt that stand in for a title. */
 const TITLE_BYTES = 120;
 
+/** The title of a session that starts with this prompt, until it is renamed. */
+export const titleOf = (prompt: string): string => cap(prompt, TITLE_BYTES);
+
 /** The most recent turn that has ended. */
 export interface LastTurn {
   readonly turnId: string;
@@ -45,8 +48,6 @@ export interface SessionState extends Pick<TranscriptHeader, "tenancy" | "parent
   /** Steering that waits for the backend's next prompt. */
   readonly queue: ReadonlyArray<string>;
   readonly spent: Spend | undefined;
-  /** The record of a hand-off whose backend has yet to complete a turn, and so may not know what came before. */
-  readonly handedOffAt: number | undefined;
 }
 
 /** The state of a session with an empty log. */
@@ -68,7 +69,6 @@ export const initialState = ({
   lastTurn: undefined,
   queue: [],
   spent: undefined,
-  handedOffAt: undefined,
   ...(tenancy && { tenancy }),
   ...(parent && { parent }),
 });
@@ -94,7 +94,7 @@ const reduceTurn = (turn: OpenTurn, event: EventBody, seq: number): OpenTurn => 
   }
 };
 
-const changeBy = (state: SessionState, event: StoredEvent, seq: number): Partial<SessionState> => {
+const changeBy = (state: SessionState, event: StoredEvent): Partial<SessionState> => {
   switch (event.type) {
     case "turn_start": {
       if (event.turnId === null) return {};
@@ -102,7 +102,7 @@ const changeBy = (state: SessionState, event: StoredEvent, seq: number): Partial
       return {
         turn: { turnId: event.turnId, calls: none, approvals: none, questions: none, spent: undefined },
         turns: state.turns + 1,
-        title: state.title ?? cap(event.prompt, TITLE_BYTES),
+        title: state.title ?? titleOf(event.prompt),
       };
     }
     case "turn_end":
@@ -110,14 +110,17 @@ const changeBy = (state: SessionState, event: StoredEvent, seq: number): Partial
       return {
         turn: undefined,
         lastTurn: { turnId: state.turn.turnId, status: event.status },
-        handedOffAt: event.status === "completed" ? undefined : state.handedOffAt,
       };
     case "steer":
       return event.delivery === "injected" ? {} : { queue: state.queue.slice(1) };
     case "usage":
       return { spent: addUsage(state.spent, event) };
     case "handoff":
-      return { backend: event.to, handedOffAt: seq };
+      return { backend: event.to };
+    case "rewind":
+      return { turns: event.turns.length, lastTurn: event.turns.at(-1) as LastTurn | undefined, title: event.title };
+    case "fork":
+      return { spent: undefined };
     default:
       return {};
   }
@@ -142,7 +145,7 @@ export const reduce = (state: SessionState, { seq, kind, data }: LogEntry): Sess
   const turn = state.turn?.turnId === data.turnId ? reduceTurn(state.turn, data, seq) : state.turn;
   // An event of a type that this release does not know has not been checked, and may have no time.
   const updatedAt = Predicate.isString(data.at) ? data.at : state.updatedAt;
-  return { ...state, updatedAt, turn, ...changeBy(state, data, seq) };
+  return { ...state, updatedAt, turn, ...changeBy(state, data) };
 };
 
 /** The state that a whole log leaves its session in. */

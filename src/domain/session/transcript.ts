@@ -34,7 +34,7 @@ export const Tenancy = Schema.Struct({
 });
 export type Tenancy = typeof Tenancy.Type;
 
-/** The turn that a session was made for. `kind` is `delegate` in this release, and a later one may add others. */
+/** The turn that a session was made for. `kind` is `delegate` or `fork`, and a later release may add others. */
 export const Parent = Schema.Struct({ sessionId: SessionId, kind: Schema.String, turnId: Schema.String });
 export type Parent = typeof Parent.Type;
 

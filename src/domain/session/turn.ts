@@ -9,6 +9,7 @@ export interface Outcome {
   readonly stopReason?: string | undefined;
   /** The answer's JSON, which the log gets, and what the `output` schema made of it, which may be anything. */
   readonly parsed?: { readonly json: unknown; readonly value: unknown } | undefined;
+  readonly changes?: EventBody<"turn_end">["changes"];
   readonly error?: TurnwiseError | undefined;
 }
 
@@ -94,6 +95,7 @@ export const turnEnd = (
     output: outputOf(events),
     answer: outputOf(answerEvents(events)),
     value: parsed?.json,
+    changes: outcome.changes,
     ...(turn?.spent ?? NO_SPEND),
     error: error && toFailure(error),
   };

@@ -7,10 +7,10 @@ import { join, resolve } from "node:path";
 import * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
 import { PresetName } from "../../adapters/acp/options.ts";
-import { Change } from "../../adapters/native/conversation.ts";
+import { modelIn } from "../../adapters/native/conversation.ts";
 import { messageOf } from "../../domain/errors.ts";
 import { secretsIn } from "../../domain/permissions/secrets.ts";
-import { savedIn } from "../../domain/session/log.ts";
+import { lineageOf, savedIn } from "../../domain/session/lineage.ts";
 import type { SessionSummary } from "../../domain/session/summary.ts";
 import { TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { loadLog } from "../../services/transcripts/load.ts";
@@ -74,8 +74,7 @@ export const removeNote = (sessionId: string): Effect.Effect<void> =>
 /** The model that a native session is on now. */
 const modelInLog = Effect.fnUntraced(function* (sessionId: string) {
   const { entries } = yield* loadLog(yield* TranscriptStore, sessionId);
-  const changes = savedIn(entries).flatMap(({ data, interrupted }) => (interrupted ? [] : [data]));
-  return changes.findLast(Schema.is(Change.members[0]))?.current;
+  return modelIn(savedIn(lineageOf(entries)))?.current;
 });
 
 /** The backend that a stored session runs on. A transcript alone can name only a preset or a model. */

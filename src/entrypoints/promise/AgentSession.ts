@@ -1,11 +1,27 @@
 import type * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
+import * as Exit from "effect/Exit";
 import * as Layer from "effect/Layer";
 import * as Schema from "effect/Schema";
+import * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
+import type {
+  Applied,
+  ApplyOptions,
+  Diff,
+  DiffOptions,
+  RewindOptions,
+  Rewound,
+} from "../../domain/changes/checkpoint.ts";
 import { InvalidOptionsError } from "../../domain/errors.ts";
 import type { SessionEvent } from "../../domain/session/events.ts";
-import { type EventsOptions, repairing, type SendOptions, type Settings } from "../../domain/session/options.ts";
+import {
+  type EventsOptions,
+  type ForkOptions,
+  repairing,
+  type SendOptions,
+  type Settings,
+} from "../../domain/session/options.ts";
 import type { TurnEvent, TurnResult } from "../../domain/session/result.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { AgentBackend } from "../../ports/AgentBackend.ts";
@@ -26,6 +42,12 @@ export const SessionBackend = Schema.declare((value): value is SessionBackend =>
 export interface AgentSendOptions<A = unknown> extends SendOptions<A> {
   /** Cancels this turn. */
   readonly signal?: AbortSignal | undefined;
+}
+
+/** What `fork` takes. */
+export interface AgentForkOptions extends ForkOptions {
+  /** Takes over in the fork, as at a hand-off. */
+  readonly backend?: SessionBackend | undefined;
 }
 
 /** An open conversation with an agent. */
@@ -55,6 +77,14 @@ export interface AgentSession extends SessionFacts, AsyncDisposable {
   rename(title: string): Promise<void>;
   /** Moves an idle session to another backend. If that fails, the session stays where it was. */
   handOff(backend: SessionBackend): Promise<void>;
+  /** What one turn changed, or the whole session. It needs `checkpoints`. */
+  diff(options?: DiffOptions): Promise<Diff>;
+  /** Takes an idle session's files and conversation back to just before a turn, or before a rewind. It is all or nothing. */
+  rewind(turnId: string, options?: RewindOptions): Promise<Rewound>;
+  /** Opens a new session that starts as this idle one did. It lives on when this one is closed, so close it too. */
+  fork(options?: AgentForkOptions): Promise<AgentSession>;
+  /** Merges an idle, isolated session's work into its source. It is all or nothing, and makes no commit. */
+  apply(options?: ApplyOptions): Promise<Applied>;
   /** Cancels a running turn, stops the backend and releases the transcript, which stays in the store. */
   close(): Promise<void>;
 }
@@ -62,11 +92,15 @@ export interface AgentSession extends SessionFacts, AsyncDisposable {
 const decodeBackend = decodeOptions(SessionBackend, "backend");
 const decodeSignal = decodeOptions(Signal, "signal");
 
-/** A session's operations as plain calls, run in `context`. */
+/** Keeps a runtime from ending, until the function that it returns is called. */
+export type Retain = () => () => Promise<void>;
+
+/** A session's operations as plain calls, run in `context`. `retain` keeps that alive for a fork. */
 export const toAgentSession = (
   session: Session,
   context: Context.Context<HostServices>,
   close: () => Promise<void>,
+  retain: Retain = () => async () => {},
 ): AgentSession => {
   const runSync = Effect.runSyncWith(context);
   const runPromise = Effect.runPromiseWith(context);
@@ -99,8 +133,20 @@ export const toAgentSession = (
     };
   };
 
+  const fork: AgentSession["fork"] = async ({ backend: given, ...options } = {}) => {
+    const backend = given === undefined ? given : runSync(decodeBackend(given));
+    const [scope, release] = [Scope.makeUnsafe(), retain()];
+    let closing: Promise<void> | undefined;
+    const closeFork = () => (closing ??= runPromise(Scope.close(scope, Exit.void)).finally(release));
+    const forking = Effect.onError(Scope.provide(session.fork({ ...options, backend }), scope), () =>
+      Effect.promise(closeFork),
+    );
+    return toAgentSession(await runPromise(forking), context, closeFork, retain);
+  };
+
   return {
     id: session.id,
+    workdir: session.workdir,
     get lastTurn() {
       return session.lastTurn;
     },
@@ -125,6 +171,10 @@ export const toAgentSession = (
     configure: (settings) => runPromise(session.configure(settings)),
     rename: (title) => runPromise(session.rename(title)),
     handOff: (backend) => runPromise(Effect.flatMap(decodeBackend(backend), session.handOff)),
+    diff: (options) => runPromise(session.diff(options)),
+    rewind: (turnId, options) => runPromise(session.rewind(turnId, options)),
+    fork,
+    apply: (options) => runPromise(session.apply(options)),
     close,
     [Symbol.asyncDispose]: close,
   };

@@ -8,7 +8,7 @@ import type { SessionOptions } from "../../domain/session/options.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { Session } from "../../services/sessions/Session.ts";
 import { Sessions } from "../../services/sessions/Sessions.ts";
-import { type AgentSession, SessionBackend, toAgentSession } from "./AgentSession.ts";
+import { type AgentSession, type Retain, SessionBackend, toAgentSession } from "./AgentSession.ts";
 import { onAbort, Signal } from "./signals.ts";
 import { ExtraServices, slotsLayer } from "./slots.ts";
 import { StoreInput, storeLayer } from "./stores.ts";
@@ -57,14 +57,20 @@ const open = async <R>(
   });
 
   const context = await runtime.context();
+  let users = 0;
+  const retain: Retain = () => {
+    users++;
+    return async () => (--users === 0 ? runtime.dispose() : undefined);
+  };
+  const release = retain();
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> =>
     (closing ??= Effect.runPromiseWith(context)(session.close).finally(() => {
       stopListening();
-      return runtime.dispose();
+      return release();
     }));
   const stopListening = onAbort(signal, () => void close());
-  return toAgentSession(session, context, close);
+  return toAgentSession(session, context, close, retain);
 };
 
 /**

@@ -29,6 +29,8 @@ export interface Reviewer {
 export interface DecidingTurn extends Stopping {
   readonly rules: Rules;
   readonly overseer: Reviewer | undefined;
+  /** Runs a wait for someone, who may change files meanwhile. */
+  readonly aside: <A, E>(wait: Effect.Effect<A, E>) => Effect.Effect<A, E>;
   /** Waits until the log so far is stored. If it cannot be, the turn is stopped. */
   readonly stored: (options: { readonly sync: boolean }) => Effect.Effect<void>;
 }
@@ -81,6 +83,7 @@ export const makeDecisions = ({ clock, inbox, secrets, record, turn }: DecisionO
   // What an agent remembers would never reach the overseer again.
   const persist = review === undefined && (turn?.rules.permissions?.persist ?? false);
   const isStopped = (): boolean => turn?.isStopped() ?? false;
+  const aside: DecidingTurn["aside"] = turn?.aside ?? ((wait) => wait);
 
   /** The fields of a request that waits `timeoutMs` for a person, or that is only a record when there is none. */
   const deadline = (timeoutMs?: number): { expiresAt: string; answerable: boolean } => ({
@@ -95,7 +98,7 @@ export const makeDecisions = ({ clock, inbox, secrets, record, turn }: DecisionO
       if (own === "pass" || own.decision === "deny") return Effect.succeed(own);
       const { options } = request;
       if (options && !chooseOption(options, { decision: "allow" }, persist)) return Effect.succeed(NOT_ONCE);
-      return review?.(request, own) ?? Effect.succeed(own);
+      return review ? aside(review(request, own)) : Effect.succeed(own);
     });
     // An ACP request is handled outside the turn's fiber, so stopping the turn would not interrupt a slow hook.
     const { beforeToolCall, onPermissionRequest } = turn.rules;
@@ -144,12 +147,14 @@ export const makeDecisions = ({ clock, inbox, secrets, record, turn }: DecisionO
     const event = requested(timeoutMs);
     const whole = presentWhole(event, secrets);
     if (whole.truncated) return unasked(TOO_LARGE);
-    return yield* inbox.wait({
-      open: () => open(event, whole),
-      timeoutMs,
-      isStopped,
-      resolve: (response) => conclude(verdictOf(response, referral)),
-    });
+    return yield* inbox
+      .wait({
+        open: () => open(event, whole),
+        timeoutMs,
+        isStopped,
+        resolve: (response) => conclude(verdictOf(response, referral)),
+      })
+      .pipe(aside);
   });
 
   // Write, then act. No tool starts until its call and its allow are in the store, which also proves that we hold the lease.
@@ -195,11 +200,14 @@ export const makeDecisions = ({ clock, inbox, secrets, record, turn }: DecisionO
   const ask: Decisions["ask"] = Effect.fnUntraced(function* ({ text, choices }) {
     if (turn === undefined || isStopped()) return note({ text, choices }, "cancelled");
     if (turn.overseer !== undefined) {
-      const answer = yield* Effect.raceFirst(turn.overseer.ask({ text, choices }), Effect.as(turn.stopped, undefined));
+      const answer = yield* Effect.raceFirst(
+        aside(turn.overseer.ask({ text, choices })),
+        Effect.as(turn.stopped, undefined),
+      );
       note({ text, choices }, answer === undefined ? "declined" : "answered", answer);
       return answer;
     }
-    const answer = yield* askPerson({ text, choices }, turn.rules);
+    const answer = yield* aside(askPerson({ text, choices }, turn.rules));
     if (answer !== undefined) yield* turn.stored({ sync: true });
     return answer;
   });

@@ -1,21 +1,32 @@
 import type * as Effect from "effect/Effect";
 import type * as Layer from "effect/Layer";
+import type * as Scope from "effect/Scope";
 import type * as Stream from "effect/Stream";
+import type {
+  Applied,
+  ApplyOptions,
+  Diff,
+  DiffOptions,
+  RewindOptions,
+  Rewound,
+} from "../../domain/changes/checkpoint.ts";
 import type {
   InvalidAnswerError,
   InvalidOptionsError,
   SessionBusyError,
   SessionClosedError,
+  SessionExistsError,
 } from "../../domain/errors.ts";
 import type { SessionEvent } from "../../domain/session/events.ts";
 import type { LastTurn } from "../../domain/session/state.ts";
-import type { EventsOptions, SendOptions, Settings } from "../../domain/session/options.ts";
+import type { EventsOptions, ForkOptions, SendOptions, Settings } from "../../domain/session/options.ts";
 import type { TurnError, TurnEvent, TurnResult } from "../../domain/session/result.ts";
 import type { Needs } from "../../domain/session/tools.ts";
 import type { Spend } from "../../domain/spend/spend.ts";
 import type { AgentBackend, BackendStatus, ConfigureError, OpenError, RestoreError } from "../../ports/AgentBackend.ts";
 import type { ReadError } from "../../ports/TranscriptStore.ts";
 import type { AnswerResult, PendingRequest, Reply } from "../../domain/session/requests.ts";
+import type { ChangesError } from "../changes/files.ts";
 import type { WriteError } from "../transcripts/journal.ts";
 import type { SteerResult } from "../turns/Turns.ts";
 import type { SendError, Turn } from "../turns/slot.ts";
@@ -29,6 +40,8 @@ export interface BackendInfo extends BackendStatus {
 /** What can be read off a session at any time. */
 export interface SessionFacts {
   readonly id: string;
+  /** Where the agent works: the copy, if the session is isolated. */
+  readonly workdir: string;
   /** The name that it was given, or else the start of its first prompt. */
   readonly title: string | undefined;
   readonly lastTurn: LastTurn | undefined;
@@ -39,6 +52,12 @@ export interface SessionFacts {
 
 /** Why a hand-off may fail, besides the errors of the new backend's layer. */
 export type HandOffError = OpenError | RestoreError | ReadError | WriteError | SessionBusyError | SessionClosedError;
+
+/** Why a rewind may fail. */
+export type RewindError = HandOffError | ChangesError;
+
+/** Why a fork may fail, besides the errors of its backend's layer. */
+export type ForkError = RewindError | SessionExistsError;
 
 /** An open conversation with an agent. It closes with its scope. */
 export interface Session extends SessionFacts {
@@ -74,6 +93,22 @@ export interface Session extends SessionFacts {
   readonly rename: (title: string) => Effect.Effect<void, InvalidOptionsError | SessionClosedError | WriteError>;
   /** Moves an idle session to another backend. If that fails, the session stays where it was. */
   readonly handOff: <E, R>(backend: Layer.Layer<AgentBackend, E, R>) => Effect.Effect<void, HandOffError | E, R>;
+  /** What one turn changed, or the whole session. It needs `checkpoints`. */
+  readonly diff: (options?: DiffOptions) => Effect.Effect<Diff, ChangesError | SessionClosedError>;
+  /** Takes an idle session's files and conversation back to just before a turn, or before a rewind. It is all or nothing. */
+  readonly rewind: (turnId: string, options?: RewindOptions) => Effect.Effect<Rewound, RewindError>;
+  /** Opens a new session that starts as this idle one did, in the caller's scope. It lives on when this one is closed. */
+  readonly fork: <E = never, R = never>(
+    options?: ForkOptions & { readonly backend?: Layer.Layer<AgentBackend, E, R> | undefined },
+  ) => Effect.Effect<Session, ForkError | E, Scope.Scope | R>;
+  /** Merges an idle, isolated session's work into its source. It is all or nothing, and makes no commit. */
+  readonly apply: (
+    options?: ApplyOptions,
+  ) => Effect.Effect<Applied, ChangesError | SessionBusyError | SessionClosedError>;
+  /** @internal Runs something in an idle, isolated session's copy, and takes back what it changed there. */
+  readonly tentatively: <A, E, R>(
+    effect: Effect.Effect<A, E, R>,
+  ) => Effect.Effect<A, E | ChangesError | SessionBusyError | SessionClosedError, R>;
   /** Cancels a running turn, stops the backend and releases the transcript, which stays in the store. */
   readonly close: Effect.Effect<void>;
 }

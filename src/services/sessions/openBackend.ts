@@ -1,12 +1,15 @@
 import * as Effect from "effect/Effect";
 import { mapStrings } from "../../domain/session/display.ts";
 import { CapabilityUnsupportedError } from "../../domain/errors.ts";
+import { moved } from "../../domain/permissions/paths.ts";
+import type { SandboxOptions } from "../../domain/permissions/sandbox.ts";
 import type { Secrets } from "../../domain/permissions/secrets.ts";
 import { type Concealment, concealing, concealmentOf } from "../../domain/permissions/stricter.ts";
 import type { Budget } from "../../domain/spend/spend.ts";
 import type { AgentBackend, BackendContext, BackendSession, Capabilities, Channel } from "../../ports/AgentBackend.ts";
 import { sandboxUnsupported, withRealPaths } from "../../ports/sessionSandbox.ts";
 import type { Workspace } from "../../ports/Workspace.ts";
+import type { Place } from "../changes/place.ts";
 import type { Journal } from "../transcripts/journal.ts";
 import { toolError } from "../tools/toolSet.ts";
 
@@ -26,6 +29,8 @@ export interface OpenBackend {
   /** What the next backend and the delegates must not see. */
   readonly concealment: Concealment | undefined;
   readonly connect: (outlet: Outlet) => void;
+  /** Takes what it has saved before `connect`, for the caller to store. */
+  readonly takeSaved: () => ReadonlyArray<unknown>;
   /** Drops whatever it reports from now on: the log has moved on to another backend. */
   readonly disconnect: () => void;
 }
@@ -33,6 +38,7 @@ export interface OpenBackend {
 /** What a session gives to each backend that it opens. */
 export interface BackendSetup {
   readonly context: Omit<BackendContext, "saved" | "save" | "idle" | "addSecret" | "scrub" | "scrubPiece">;
+  readonly place: Place;
   readonly secrets: Secrets;
   readonly budget: Budget | undefined;
   readonly inheritHidden: boolean;
@@ -57,15 +63,28 @@ export const checkMeasurable = (
   return Effect.void;
 };
 
+/** What is hidden in a copy, as it is in the source, where the agent could otherwise read it. */
+const hiddenInSource = Effect.fnUntraced(function* (
+  workspace: Workspace["Service"],
+  { workdir, source }: Place,
+  own: SandboxOptions = {},
+  inherited: Concealment | undefined,
+) {
+  if (workdir === source) return [];
+  const { hidden = [] } = yield* withRealPaths(workspace, source, { hidden: own.hidden });
+  return [...hidden, ...(inherited?.hidden ?? [])].map((path) => moved(path, workdir, source));
+});
+
 /** Opens a backend for a session. `inherited` is what was hidden from the backend before it, or from its caller. */
 export const openBackend = Effect.fnUntraced(function* (
   backend: AgentBackend["Service"],
-  { context, secrets, budget, inheritHidden, workspace }: BackendSetup,
-  saved: BackendContext["saved"],
+  { context, place, secrets, budget, inheritHidden, workspace }: BackendSetup,
+  start: Pick<BackendContext, "saved" | "branch">,
   inherited: Concealment | undefined,
 ) {
   let outlet: Outlet | undefined;
   let waiting: Array<(outlet: Outlet) => void> | undefined = [];
+  const unstored: Array<unknown> = [];
   const report = (write: (outlet: Outlet) => void): void => {
     if (outlet) write(outlet);
     else waiting?.push(write);
@@ -75,14 +94,16 @@ export const openBackend = Effect.fnUntraced(function* (
   const sandbox = inherited ? concealing(context.sandbox ?? {}, inherited) : context.sandbox;
   const session = yield* backend.open({
     ...context,
+    ...start,
     sandbox,
-    saved,
+    hidden: [...context.hidden, ...(yield* hiddenInSource(workspace, place, backend.sandbox, inherited))],
     scrub,
     scrubPiece: (text) => secrets.split(text),
     addSecret: (value) => secrets.add(value),
     save: (data, options) => {
       const value = secrets.isEmpty || options?.verbatim ? (data ?? null) : mapStrings(data, scrub);
-      report(({ journal }) => journal.appendState({ type: "backend", value }));
+      if (outlet) outlet.journal.appendState({ type: "backend", value });
+      else if (waiting) unstored.push(value);
     },
     idle: {
       emit: (event) => report(({ idle }) => idle.emit(event)),
@@ -96,14 +117,18 @@ export const openBackend = Effect.fnUntraced(function* (
   if (sandbox !== undefined && session.sandbox === undefined)
     return yield* sandboxUnsupported(`the ${backend.kind} backend has none`);
   const { workdir } = context;
+  const takeSaved = () => unstored.splice(0);
+  place.respect(session.sandbox);
   const held = inheritHidden && session.sandbox ? yield* withRealPaths(workspace, workdir, session.sandbox) : sandbox;
 
   return {
     kind: backend.kind,
     session,
     concealment: concealmentOf(concealing(held ?? {}, concealmentOf(sandbox ?? {}, workdir)), workdir),
+    takeSaved,
     connect: (to) => {
       outlet = to;
+      for (const value of takeSaved()) to.journal.appendState({ type: "backend", value });
       for (const write of waiting ?? []) write(to);
       waiting = undefined;
     },

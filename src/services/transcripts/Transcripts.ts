@@ -1,9 +1,7 @@
 import * as Context from "effect/Context";
 import * as DateTime from "effect/DateTime";
 import * as Effect from "effect/Effect";
-import { FileSystem } from "effect/FileSystem";
 import * as Layer from "effect/Layer";
-import * as Option from "effect/Option";
 import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
 import { foreignCursor, fromCursor, type Position, unseen } from "../../domain/session/cursor.ts";
@@ -16,7 +14,7 @@ import { type SessionSummary, summaryOf } from "../../domain/session/summary.ts"
 import { type Parent, sessionExists, type Tenancy, TRANSCRIPT_VERSION } from "../../domain/session/transcript.ts";
 import { type ReadError, type StoreError, TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { inTime, leaseInTime } from "./deadlines.ts";
-import type { Journal, JournalOptions } from "./journal.ts";
+import type { Journal, JournalOptions, WriteError } from "./journal.ts";
 import { loadHeader, loadLog } from "./load.ts";
 import { remove } from "./remove.ts";
 import { describe, page, type SessionPage } from "./summaries.ts";
@@ -67,6 +65,11 @@ interface TranscriptsShape {
     sessionId: string,
     writeMs?: number,
   ) => Effect.Effect<OpenLog, ReadError | SessionBusyError, Scope.Scope>;
+  /** @internal The records of an open session, once they are all stored. */
+  readonly entries: (
+    sessionId: string,
+    journal: Journal,
+  ) => Effect.Effect<ReadonlyArray<LogEntry>, ReadError | WriteError>;
   /** @internal The events of an open session: from the store as far as it has them, then from the journal. */
   readonly live: (
     sessionId: string,
@@ -88,7 +91,7 @@ const eventsAfter = (entries: ReadonlyArray<LogEntry>, after: Position): Readonl
 
 const make = Effect.gen(function* () {
   const store = yield* TranscriptStore;
-  const fs = Option.getOrUndefined(yield* Effect.serviceOption(FileSystem));
+  const host = yield* Effect.context();
   const load = (sessionId: string, from?: number) => loadLog(store, sessionId, from);
 
   return Transcripts.of({
@@ -107,7 +110,7 @@ const make = Effect.gen(function* () {
           return eventsAfter((yield* load(sessionId, Math.max(1, after.seq))).entries, after);
         }),
       ),
-    delete: (sessionId) => remove(store, sessionId, fs),
+    delete: (sessionId) => remove(store, sessionId, host),
     paths: store.paths ?? [],
     checkFree: (sessionId) =>
       inTime(store.read(sessionId)).pipe(
@@ -139,6 +142,8 @@ const make = Effect.gen(function* () {
       const { header, length, entries } = yield* load(sessionId);
       return { length, entries, state: stateOf(header, entries), store: append } satisfies OpenLog;
     }),
+    entries: (sessionId, journal) =>
+      Effect.map(Effect.andThen(journal.stored({ sync: false }), load(sessionId)), ({ entries }) => entries),
     live: (sessionId, journal, options) =>
       Stream.unwrap(
         Effect.gen(function* () {

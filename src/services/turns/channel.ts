@@ -7,6 +7,7 @@ import { DEFAULT_APPROVAL_TIMEOUT_MS, type SendOptions, type SessionOptions } fr
 import { isSupervised } from "../../domain/permissions/permissions.ts";
 import { type Budget, NO_SPEND, overspent } from "../../domain/spend/spend.ts";
 import type { BackendTurn, Channel } from "../../ports/AgentBackend.ts";
+import type { Snapshots } from "../../ports/Checkpoints.ts";
 import { type DecidingTurn, makeDecisions } from "../approvals/decide.ts";
 import type { Inbox } from "../approvals/inbox.ts";
 import { type Contain, containing } from "../tools/contain.ts";
@@ -22,6 +23,7 @@ export interface SessionParts extends Pick<RecorderOptions, "journal" | "secrets
   readonly tools: ToolSet;
   readonly inbox: Inbox;
   readonly calling: CallingSession;
+  readonly snapshots: Snapshots | undefined;
   /** The services that the session was opened with. */
   readonly context: Context.Context<never>;
 }
@@ -41,7 +43,8 @@ export interface TurnChannel extends Channel, Pick<BackendTurn, "supervised" | "
   readonly budget: Budget;
 }
 
-const withoutOwnership = Context.omit(Scope.Scope, Tracer.ParentSpan, CurrentOverseer);
+/** Some services without those that belong to the one call that had them. */
+export const withoutOwnership = Context.omit(Scope.Scope, Tracer.ParentSpan, CurrentOverseer);
 
 /** Makes the channel that applies one turn's rules and limits. */
 export const makeChannel = (
@@ -53,7 +56,7 @@ export const makeChannel = (
   const withServices = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
     Effect.provideContext(effect, withoutOwnership(Context.merge(context, sender)));
   const rules = {
-    contain: ((name, hook) => withServices(contain(name, hook))) satisfies Contain,
+    contain: ((name, hook) => turn.aside(withServices(contain(name, hook)))) satisfies Contain,
     profile: options.profile,
     timeoutMs: options.approvalTimeoutMs ?? DEFAULT_APPROVAL_TIMEOUT_MS,
     permissions: send.permissions ?? options.permissions,

@@ -13,12 +13,13 @@ import {
   type TurnEvent,
   type TurnResult,
 } from "../../domain/session/result.ts";
+import { NO_BRIEFING } from "../../domain/session/lineage.ts";
 import type { LastTurn } from "../../domain/session/state.ts";
 import type { Outcome } from "../../domain/session/turn.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { Channel } from "../../ports/AgentBackend.ts";
 import { makeDecisions } from "../approvals/decide.ts";
-import type { OpenBackend } from "../sessions/openBackend.ts";
+import type { Current } from "../sessions/backends.ts";
 import { makeRecorder } from "../transcripts/recorder.ts";
 import type { SessionParts } from "./channel.ts";
 import { turnSpans } from "./spans.ts";
@@ -41,12 +42,6 @@ export interface Turn<A = unknown> {
   readonly end: Effect.Effect<TurnEnd<A>>;
   /** Starts the turn and waits for it to complete. */
   readonly result: Effect.Effect<TurnResult<A>, TurnError>;
-}
-
-/** A session's backend, and the digest of what came before it. Both change at a hand-off. */
-export interface Current {
-  backend: OpenBackend;
-  digest: string;
 }
 
 /** A session's one turn slot. */
@@ -96,10 +91,10 @@ export const makeSlot = Effect.fnUntraced(function* (session: SessionParts, curr
       backend: backend.kind,
       model: backend.session.status().model,
     });
-    const digest = journal.state().handedOffAt === undefined ? "" : current.digest;
     const onEnd = (end: EventOf<"turn_end">, how: Outcome) => {
       occupant = undefined;
       outcome = how;
+      if (how.status === "completed") current.briefing = NO_BRIEFING;
       spans.observe(end);
       queueMicrotask(() => Deferred.doneUnsafe(ended, Effect.succeed(withValue(end))));
     };
@@ -110,7 +105,7 @@ export const makeSlot = Effect.fnUntraced(function* (session: SessionParts, curr
       sender,
       spans,
       backend,
-      digest,
+      briefing: current.briefing,
       admit: turns.admit,
       idle,
       onEnd,

@@ -1,14 +1,17 @@
 import * as Cause from "effect/Cause";
 import * as Effect from "effect/Effect";
 import * as Result from "effect/Result";
+import { isReadOnly } from "../../domain/permissions/profile.ts";
 import { attachmentOf, capabilityFor } from "../../domain/session/content.ts";
 import { present } from "../../domain/session/display.ts";
 import { CapabilityUnsupportedError } from "../../domain/errors.ts";
 import type { EventBody, EventOf } from "../../domain/session/events.ts";
+import type { Briefing } from "../../domain/session/lineage.ts";
 import { turnTooLarge } from "../../domain/session/limits.ts";
 import type { SendOptions } from "../../domain/session/options.ts";
 import { outputInstruction, parseOutput } from "../../domain/session/output.ts";
 import { finalAnswerOf, looseEnds, type Outcome, repairNotice, turnEnd } from "../../domain/session/turn.ts";
+import { type Checkpointer, makeCheckpointer } from "../changes/checkpointer.ts";
 import { checkMeasurable, type OpenBackend } from "../sessions/openBackend.ts";
 import type { Link } from "../transcripts/journal.ts";
 import { makeRecorder, type Recorder } from "../transcripts/recorder.ts";
@@ -22,7 +25,7 @@ export interface TurnRequest extends Pick<ChannelTurn, "turnId" | "send" | "span
   readonly text: string;
   readonly backend: OpenBackend;
   /** Goes before the text, for the backend only. */
-  readonly digest: string;
+  readonly briefing: Briefing;
   readonly admit: Turns["Service"]["admit"];
   /** Takes what the backend reports after the turn has ended. */
   readonly idle: Recorder;
@@ -43,13 +46,14 @@ interface TurnParts extends TurnRequest, Pick<TurnRun, "from"> {
   readonly recorder: Recorder;
   readonly stopper: Stopper;
   readonly steering: Steering;
+  readonly checkpointer: Checkpointer;
   readonly channel: TurnChannel;
 }
 
 const run = Effect.fnUntraced(function* (session: SessionParts, turn: TurnParts) {
   yield* Effect.catchCause(begin(session, turn), turn.stopper.fail);
   const outcome = yield* turn.stopper.supervise(converse(session, turn));
-  yield* finish(session, turn, outcome);
+  yield* finish(session, turn, { ...outcome, changes: yield* turn.checkpointer.end });
 });
 
 /** 1. The prompt is in the log before anything is done about it. */
@@ -63,17 +67,19 @@ const begin = ({ journal, secrets }: SessionParts, { turnId, text, send, idle }:
 
 /** 2. The backend answers it, then any steering that had to wait, then any request for a repair. */
 const converse = Effect.fnUntraced(function* ({ sessionId, journal }: SessionParts, turn: TurnParts) {
-  const { turnId, send, digest, backend, recorder, steering, stopper } = turn;
+  const { turnId, send, briefing, backend, recorder, steering, stopper } = turn;
   const { budget, ...channel } = turn.channel;
   const cancel = Effect.sync(() => stopper.stop({ status: "cancelled" }));
   yield* turn.admit({ sessionId, turnId, steer: steering.steer, cancel });
   // `configure` can have moved the session to a model with no price.
   yield* checkMeasurable(backend.kind, backend.session.status().capabilities, budget);
   yield* checkContent(backend, send);
+  yield* turn.checkpointer.begin;
 
   const instruction = send.output === undefined ? "" : outputInstruction(send.output);
   let repairs = send.repairs ?? 0;
-  let next = { prompt: digest + turn.text, content: send.content ?? [], ...(digest !== "" && { digest }) };
+  const { digest, notes } = briefing;
+  let next = { prompt: digest + notes + turn.text, content: send.content ?? [], ...(digest !== "" && { digest }) };
   for (;;) {
     yield* channel.checkBudget;
     const { stopReason } = yield* steering.prompt({ ...channel, ...next, turnId, prompt: next.prompt + instruction });
@@ -107,7 +113,7 @@ const finish = ({ journal, secrets }: SessionParts, turn: TurnParts, decided: Ou
   const end = (): EventBody => present(turnEnd(state, events, outcome), secrets);
   return Effect.ignore(
     journal.commit(turn.turnId, end(), {
-      orElse: (error) => ((outcome = { status: "errored", error }), end()),
+      orElse: (error) => ((outcome = { status: "errored", error, changes: decided.changes }), end()),
       settle: (event) => turn.onEnd(event as EventOf<"turn_end">, outcome),
     }),
   );
@@ -133,7 +139,10 @@ export const makeTurn = (session: SessionParts, request: TurnRequest): TurnRun =
   const steering = makeSteering(session, request.backend.session, { record, isStopped });
   const stored: ChannelTurn["stored"] = (how) =>
     Effect.catch(journal.stored(how), (error) => stopper.fail(Cause.fail(error)));
-  const channel = makeChannel(session, { ...request, emit, record, stored, isStopped, stopped });
-  const parts = { ...request, from, recorder, stopper, steering, channel };
+  const writes = !isReadOnly(options.profile) || session.tools.definitions.length > 0;
+  const checkpointer = makeCheckpointer(session.snapshots, { turnId: request.turnId, journal, record, stored, writes });
+  const { aside } = checkpointer;
+  const channel = makeChannel(session, { ...request, emit, record, stored, aside, isStopped, stopped });
+  const parts = { ...request, from, recorder, stopper, steering, checkpointer, channel };
   return { from, stop, steer: steering.steer, run: run(session, parts) };
 };
