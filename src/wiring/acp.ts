@@ -44,6 +44,8 @@ export const acpBackendWith = (
       const { preset, agentId } = resolveAgent(checked.agent);
       return {
         kind: `acp:${preset ?? agentId}`,
+        branches: true,
+        sandbox: checked.sandbox,
         open: Effect.fnUntraced(function* (context) {
           const { openSession } = yield* Effect.promise(() => import("../adapters/acp/session.ts"));
           const hidden = [...context.hidden, ...(yield* pathsOf(ofLayer, yield* currentCredentials))];

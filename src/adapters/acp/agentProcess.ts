@@ -70,17 +70,18 @@ const rebaseCost = Effect.fnUntraced(function* (
   if (total !== ledger.total) recorder.update({ ledger: { ...ledger, total } });
 });
 
-/** Starts the agent and opens or restores the session in it. Warnings about settings go to `channel`. */
+/** Starts the agent and opens or restores the session in it, or `forks` it. Warnings about settings go to `channel`. */
 export const startAgent = Effect.fnUntraced(function* (
   setup: Setup,
   location: AgentLocation,
   channel: Channel,
+  forks = false,
 ): Effect.fn.Return<AgentProcess, OpenError | RestoreError, AcpServices | Scope.Scope> {
   const { context, options, preset, recorder } = setup;
   const offer = makeOffer();
   const traffic = makeTraffic(setup, offer);
   const restored = recorder.get().prompted ? recorder.get().agentSessionId : undefined;
-  traffic.sessionId = restored;
+  traffic.sessionId = forks ? undefined : restored;
   traffic.restoring = restored !== undefined;
 
   // In the sandbox the agent's own file and shell access is already held to the policy.
@@ -125,10 +126,13 @@ export const startAgent = Effect.fnUntraced(function* (
     traffic.sessionId = undefined;
     return Effect.andThen(rebaseCost(setup, launched, undefined), createSession(ask, params));
   });
+  const reopen = Effect.fnUntraced(function* (id: string) {
+    return forks ? yield* createSession(ask, params, id) : yield* restoreSession(ask, params, greeting, id);
+  });
   const { sessionId, reply, restoredWith } = yield* restored === undefined
     ? create
     : rebaseCost(setup, launched, restored).pipe(
-        Effect.andThen(restoreSession(ask, params, greeting, restored)),
+        Effect.andThen(reopen(restored)),
         // Gemini CLI stores nothing of a session whose prompts have all failed.
         Effect.catchIf(
           ({ code }) => code === "AGENT_SESSION_NOT_FOUND" && recorder.get().blank === true,

@@ -126,14 +126,15 @@ export const sessionParams = (
   _meta,
 });
 
-/** Opens a new session at the agent. */
-export const createSession = Effect.fnUntraced(function* (ask: Ask, params: object) {
-  const reply = yield* ask("session/new", params);
+/** Opens a new session at the agent: an empty one, or a fork of `parent`. */
+export const createSession = Effect.fnUntraced(function* (ask: Ask, params: object, parent?: string) {
+  const method = parent === undefined ? "session/new" : "session/fork";
+  const reply = yield* ask(method, { sessionId: parent, ...params });
   const { sessionId } = readSessionState(reply);
   if (sessionId) return { sessionId, reply, restoredWith: undefined };
   return yield* new BackendUnavailableError({
-    message: "The agent answered session/new without a session id.",
-    detail: "session/new",
+    message: `The agent answered ${method} without a session id.`,
+    detail: method,
   });
 });
 

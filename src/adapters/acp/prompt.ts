@@ -80,10 +80,13 @@ const reportUsage = ({ preset, recorder }: Setup, exchange: Exchange, round: num
   });
 };
 
+/** Whether a prompt is for the agent itself, and not for its model. */
+export const isSlashCommand = (prompt: string): boolean => /^\/[\w:-]+(\s|$)/.test(prompt);
+
 /** Says so when a turn that ends as a success has nothing to show. Agents swallow a model's empty or blocked reply. */
 const warnIfEmpty = ({ channel, shown }: Exchange, prompt: string) => {
   // A slash command may well have nothing to say.
-  if (shown || /^\/[\w:-]+(\s|$)/.test(prompt)) return;
+  if (shown || isSlashCommand(prompt)) return;
   const message =
     "The agent ended the turn with no answer and no tool call. Its model's reply may have been empty, blocked or malformed.";
   channel.emit({ type: "notice", level: "warning", code: "empty_turn", message });

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
 import { TranscriptCorruptError } from "../../domain/errors.ts";
 import { describeSchemaError } from "../../domain/validation.ts";
-import type { BackendContext } from "../../ports/AgentBackend.ts";
+import type { BackendContext, SavedState } from "../../ports/AgentBackend.ts";
 import { defined } from "./json.ts";
 
 const { optional } = Schema;
@@ -24,8 +24,17 @@ export const Ledger = Schema.Struct({
 });
 export type Ledger = typeof Ledger.Type;
 
+/** A point in an agent's history: the length of a log with a digest of its end, or a time in a database. */
+const Mark = Schema.Struct({
+  position: Schema.Int.check(Schema.isGreaterThanOrEqualTo(0)),
+  digest: optional(Schema.String),
+});
+export type Mark = typeof Mark.Type;
+
 const SessionRecord = Schema.Struct({
   cwd: Schema.NonEmptyString,
+  /** The session that it belongs to. A fork starts from its parent's. */
+  owner: optional(Schema.String),
   /** Names the private directory of a sandboxed agent. */
   stateId: Schema.String.check(Schema.isUUID()),
   /** The path of this session's claim on that directory. Deleting the session looks for it. */
@@ -44,6 +53,10 @@ const SessionRecord = Schema.Struct({
   ledger: Ledger,
   /** Whether any answer so far came with tokens, and with a cost. Absent until there has been one. */
   metered: optional(Schema.Struct({ tokens: Schema.Boolean, cost: Schema.Boolean })),
+  /** Where its history ends, if that is known. */
+  mark: optional(Schema.NullOr(Mark)),
+  /** For a database: the earlier states that it is a copy of, and up to which position. */
+  ancestors: optional(Schema.Record(Schema.String, Schema.Int)),
 });
 /** What a resume needs. The agent keeps the history itself. */
 export type SessionRecord = typeof SessionRecord.Type;
@@ -52,12 +65,14 @@ export type SessionRecord = typeof SessionRecord.Type;
 export interface Recorder {
   readonly get: () => SessionRecord;
   readonly update: (change: Partial<SessionRecord>) => void;
+  /** Whether the transcript has it yet. */
+  readonly isCommitted: () => boolean;
 }
 
 /** The record that the transcript holds, if it holds one. */
-export const readRecord = ({
-  saved,
-}: BackendContext): Effect.Effect<SessionRecord | undefined, TranscriptCorruptError> =>
+export const readRecord = (
+  saved: ReadonlyArray<SavedState>,
+): Effect.Effect<SessionRecord | undefined, TranscriptCorruptError> =>
   saved.length === 0
     ? Effect.undefined
     : Effect.mapError(
@@ -77,6 +92,7 @@ export const makeRecorder = (
   let committed = false;
   return {
     get: () => record,
+    isCommitted: () => committed,
     update: (change) => {
       record = { ...record, ...change };
       if (committed) save(change, { verbatim: true });

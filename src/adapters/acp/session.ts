@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
+import * as Result from "effect/Result";
 import * as Scope from "effect/Scope";
 import * as Struct from "effect/Struct";
 import { InvalidOptionsError, SessionClosedError } from "../../domain/errors.ts";
@@ -18,30 +19,51 @@ import type {
 import { sandboxFor } from "../../ports/sessionSandbox.ts";
 import { type AgentProcess, startAgent } from "./agentProcess.ts";
 import { presetOf, resolveAgent } from "./agents/catalog.ts";
+import { afresh, continuing, copyHistory, makeMarker, type Origin } from "./branch.ts";
 import { restoreMethod, takesTools } from "./handshake.ts";
 import { at, defined } from "./json.ts";
 import { locateAgent, type AgentLocation } from "./launch/location.ts";
 import type { AcpBackendOptions } from "./options.ts";
-import { runPrompt } from "./prompt.ts";
+import { isSlashCommand, runPrompt } from "./prompt.ts";
 import { makeRecorder, readRecord, type SessionRecord } from "./record.ts";
 import { checkMode, mustAsk, permitsMode, wantedSettings } from "./settings.ts";
 import type { AcpServices, Setup } from "./setup.ts";
 import { EMPTY_LEDGER } from "./usage.ts";
 
+type Known = Omit<Setup, "recorder">;
+
+const givenSettings = ({ options: { model, effort, mode } }: Known): Settings => defined({ model, effort, mode });
+
+/** A saved record, with the settings that hold under today's options. */
+const withSettings = (known: Known, saved: SessionRecord): SessionRecord => {
+  const given = givenSettings(known);
+  const kept = { ...saved.given, ...saved.configured };
+  // An option that has changed since is the newer wish. A mode that skips asking does not outlast the profile that allowed it.
+  const configured = Object.fromEntries(
+    (["model", "effort", "mode"] as const).flatMap((name) => {
+      const value = kept[name];
+      const overridden = given[name] !== undefined && given[name] !== saved.given[name];
+      const outgrown = name === "mode" && value !== undefined && mustAsk(known) && !known.preset.asksIn(value);
+      return value === undefined || overridden || outgrown ? [] : [[name, value]];
+    }),
+  );
+  return { ...saved, given, configured };
+};
+
 /** The record to start from: the transcript's, or a new one. */
-const recordFor = Effect.fnUntraced(function* (setup: Omit<Setup, "recorder">) {
-  const { context, options, preset } = setup;
-  const given: Settings = defined({ model: options.model, effort: options.effort, mode: options.mode });
-  const saved = yield* readRecord(context);
+const recordFor = Effect.fnUntraced(function* (known: Known) {
+  const { context, options } = known;
+  const saved = yield* readRecord(context.saved);
   if (saved === undefined) {
     const loads = options.load !== undefined;
     return {
       cwd: context.workdir,
+      owner: context.sessionId,
       stateId: crypto.randomUUID(),
       agentSessionId: options.load,
       prompted: loads,
       instructed: false,
-      given,
+      given: givenSettings(known),
       configured: {},
       ledger: loads ? { ...EMPTY_LEDGER, total: null } : EMPTY_LEDGER,
     } satisfies SessionRecord;
@@ -53,17 +75,7 @@ const recordFor = Effect.fnUntraced(function* (setup: Omit<Setup, "recorder">) {
       detail: "workdir",
     });
   }
-  const kept = { ...saved.given, ...saved.configured };
-  // An option that has changed since is the newer wish. A mode that skips asking does not outlast the profile that allowed it.
-  const configured = Object.fromEntries(
-    (["model", "effort", "mode"] as const).flatMap((name) => {
-      const value = kept[name];
-      const overridden = given[name] !== undefined && given[name] !== saved.given[name];
-      const outgrown = name === "mode" && value !== undefined && mustAsk(setup) && !preset.asksIn(value);
-      return value === undefined || overridden || outgrown ? [] : [[name, value]];
-    }),
-  );
-  return { ...saved, given, configured } satisfies SessionRecord;
+  return withSettings(known, { ...saved, owner: context.sessionId });
 });
 
 const statusOf = (
@@ -111,29 +123,26 @@ interface Running {
   readonly retire: Effect.Effect<void>;
 }
 
-/** Opens a session on an ACP agent, and keeps it going through the agent's crashes. */
-export const openSession = Effect.fnUntraced(function* (
-  own: AcpBackendOptions,
-  context: BackendContext,
-  steps?: StepNotes,
-): Effect.fn.Return<BackendSession, OpenError | RestoreError, AcpServices | Scope.Scope> {
-  const options = { ...own, sandbox: yield* sandboxFor(own.sandbox, context) };
-  const agent = resolveAgent(options.agent);
-  const known = { context, options, agent, preset: presetOf(agent), steps };
-  yield* checkMode(known, options.mode, mustAsk(known));
-  const recorder = makeRecorder(yield* recordFor(known), context.save);
+type Opening = Effect.fn.Return<BackendSession, OpenError | RestoreError, AcpServices | Scope.Scope>;
+
+/** Opens the conversation that a record describes, and keeps it going through the agent's crashes. */
+const openConversation = Effect.fnUntraced(function* (known: Known, record: SessionRecord, origin?: Origin): Opening {
+  const { context, options, steps } = known;
+  const recorder = makeRecorder(record, context.save);
   const setup: Setup = { ...known, recorder };
   const location = yield* locateAgent(setup);
+  const copied = origin && (yield* copyHistory(setup, location, origin));
+  const marker = makeMarker(setup, location);
   const services = yield* Effect.context<AcpServices>();
   const sessionScope = yield* Effect.scope;
 
   /** Starts a process in a scope of its own. Everyone who retires it waits until it is gone. */
-  const start = (channel: Channel) =>
+  const start = (channel: Channel, forks?: boolean) =>
     Effect.uninterruptibleMask(
       Effect.fnUntraced(function* (restore) {
         const scope = yield* Scope.make();
         const retire = Effect.uninterruptible(yield* Effect.cached(Scope.close(scope, Exit.void)));
-        const process = yield* restore(startAgent(setup, location, channel)).pipe(
+        const process = yield* restore(startAgent(setup, location, channel, forks)).pipe(
           Scope.provide(scope),
           Effect.provideContext(services),
           Effect.onError(() => retire),
@@ -146,7 +155,7 @@ export const openSession = Effect.fnUntraced(function* (
     Effect.forkIn(Effect.andThen(process.connection.closed, retire), sessionScope, { uninterruptible: false });
 
   let running: Running = yield* Effect.acquireRelease(
-    start(context.idle),
+    start(context.idle, copied?.forks),
     (): Effect.Effect<void> =>
       Effect.suspend(() => {
         const { ledger } = recorder.get();
@@ -157,6 +166,7 @@ export const openSession = Effect.fnUntraced(function* (
     { interruptible: true },
   );
   yield* watch(running);
+  yield* marker.opened;
   recorder.commit();
 
   let lost: SessionClosedError | undefined;
@@ -199,7 +209,10 @@ export const openSession = Effect.fnUntraced(function* (
     const { process, retire } = yield* live(turn);
     if (turn.supervised || mustAsk(setup)) yield* process.controls.keepAsking;
     yield* process.refreshLogin;
-    return yield* runPrompt(setup, process, turn, rounds, retire);
+    return yield* marker.around(
+      runPrompt(setup, process, turn, rounds, retire),
+      (outcome) => "stopReason" in outcome && !isSlashCommand(turn.prompt),
+    );
   });
 
   return {
@@ -233,4 +246,33 @@ export const openSession = Effect.fnUntraced(function* (
       recorder.update({ configured: { ...recorder.get().configured, ...defined(settings) } });
     }),
   };
+});
+
+/** Opens a session on an ACP agent: a new one, a saved one, or a branch of one. */
+export const openSession = Effect.fnUntraced(function* (
+  own: AcpBackendOptions,
+  context: BackendContext,
+  steps?: StepNotes,
+): Opening {
+  const options = { ...own, sandbox: yield* sandboxFor(own.sandbox, context) };
+  const agent = resolveAgent(options.agent);
+  const known = { context, options, agent, preset: presetOf(agent), steps };
+  yield* checkMode(known, options.mode, mustAsk(known));
+  const left = yield* readRecord(context.branch?.latest ?? []);
+  if (left === undefined) return yield* openConversation(known, yield* recordFor(known));
+
+  const latest = withSettings(known, left);
+  const point = yield* readRecord(context.saved);
+  if (point?.prompted && point.mark) {
+    const origin = { point, latest, mark: point.mark };
+    const scope = yield* Scope.fork(yield* Effect.scope);
+    const opened = yield* Effect.result(
+      Scope.provide(openConversation(known, continuing(known, origin), origin), scope),
+    );
+    if (Result.isSuccess(opened)) return { ...opened.success, exact: true };
+    yield* Scope.close(scope, Exit.void);
+    yield* Effect.logWarning(`The agent starts afresh, since its history was not copied. ${opened.failure.message}`);
+  }
+  const exact = point === undefined ? options.load === undefined : !point.prompted;
+  return { ...(yield* openConversation(known, afresh(known, latest))), exact };
 });

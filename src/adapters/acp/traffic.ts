@@ -102,6 +102,8 @@ export const makeTraffic = ({ context, options, preset, recorder }: Setup, offer
   let earlier: ReadonlyArray<ReadonlySet<unknown>> = [];
 
   const modelSpoke = () => {
+    // The history has grown past its mark, as when Claude hears that a background command has ended.
+    if (current.channel === context.idle && recorder.get().mark) recorder.update({ mark: null });
     current.active = true;
     current.failure = current.retried = undefined;
     if (current.denial === "last") current.denial = "earlier";

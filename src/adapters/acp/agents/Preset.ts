@@ -70,6 +70,27 @@ export interface StateDirectory {
   readonly copy?: string;
 }
 
+/** A history that is a file of JSON lines. The agent only appends to it, and has written a turn when it answers the prompt. */
+export interface HistoryLog {
+  readonly directory: StateDirectory;
+  /** Its path in that directory. A segment may have one `*`. */
+  readonly file: (sessionId: string) => string;
+  /** The path's second segment, where the agent looks only in the one that it names after its workdir. */
+  readonly project?: (workdir: string) => string | undefined;
+}
+
+/** A history in SQLite, of an agent that has `session/fork`. The host never opens it. */
+export interface HistoryDatabase {
+  readonly directory: StateDirectory;
+  readonly database: string;
+  /** The arguments, in place of the launcher's, with which it runs a statement and prints the rows as a JSON array. */
+  readonly execute: ReadonlyArray<string>;
+  /** The statement that drops all but what one session had at a time. */
+  readonly cut: (sessionId: string, epochMs: number) => string;
+  /** The statement that moves its sessions to another workdir. */
+  readonly move: (workdir: string) => string;
+}
+
 /** A cloud whose credentials an agent gets only if it is set to use that cloud. */
 export interface Cloud {
   readonly name: string;
@@ -125,6 +146,8 @@ export interface Preset {
   /** The host's variables that it gets besides the common ones: credentials and configuration. */
   readonly variables?: RegExp;
   readonly state: ReadonlyArray<StateDirectory>;
+  /** Where it keeps a conversation. Without this, a rewind or a fork starts afresh. */
+  readonly history?: HistoryLog | HistoryDatabase;
   readonly signIn?: {
     /** What to do if it cannot sign in, as a clause. */
     readonly advice: string;

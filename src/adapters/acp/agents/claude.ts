@@ -7,15 +7,18 @@ import * as Stream from "effect/Stream";
 import type { InvalidOptionsError } from "../../../domain/errors.ts";
 import { HOST_SERVER_NAME } from "../../../domain/mcp.ts";
 import { stringAt } from "../json.ts";
-import type { Cloud, Env, Preset, SignIn, User } from "./Preset.ts";
+import type { Cloud, Env, Preset, SignIn, StateDirectory, User } from "./Preset.ts";
 import { AWS, AZURE, firstSet, GOOGLE, keyIn, namedIn, OWN_LOGIN, withoutCredentials } from "./providers.ts";
-import { homeOf, TOKEN_VARIABLE, TOOL_TIMEOUT_MS, variablesIn } from "./shared.ts";
+import { dashed, homeOf, TOKEN_VARIABLE, TOOL_TIMEOUT_MS, variablesIn } from "./shared.ts";
 
 /** These change the project without a request, even in the mode that asks. */
 const SILENT_WRITERS = ["EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete"];
 const WRITERS = ["Edit", "Write", "NotebookEdit", "Bash", "PowerShell", "Monitor"];
 
 const LOGIN = ".credentials.json";
+
+/** Otherwise the end of a turn reaches its history some time after the reply, and so after the turn's mark. */
+const FLUSH = { CLAUDE_CODE_EAGER_FLUSH: "1" };
 
 const decodeCostState = Schema.decodeUnknownOption(
   Schema.fromJsonString(Schema.Struct({ type: Schema.Literal("cost-state"), totalCostUSD: Schema.Finite })),
@@ -106,20 +109,26 @@ const findSignIn = Effect.fnUntraced(function* (user: User): Effect.fn.Return<Si
   };
 });
 
+const CONFIG: StateDirectory = {
+  variable: "CLAUDE_CONFIG_DIR",
+  fallback: ".claude",
+  settings: ["settings.json", "CLAUDE.md", "agents", "commands", "output-styles", "plugins", "rules", "skills"],
+  login: LOGIN,
+  copy: ".claude.json",
+};
+
 /** Claude Code, through its ACP adapter. */
 export const claude: Preset = {
   launcher: { command: "claude-agent-acp", args: [], packages: ["@agentclientprotocol/claude-agent-acp@0.101.0"] },
   variables:
     /^(ANTHROPIC_\w+|CLAUDE_CONFIG_DIR|CLAUDE_CODE_(OAUTH_TOKEN|EXECUTABLE|GIT_BASH_PATH|USE_(BEDROCK|VERTEX|FOUNDRY)))$/,
-  state: [
-    {
-      variable: "CLAUDE_CONFIG_DIR",
-      fallback: ".claude",
-      settings: ["settings.json", "CLAUDE.md", "agents", "commands", "output-styles", "plugins", "rules", "skills"],
-      login: LOGIN,
-      copy: ".claude.json",
-    },
-  ],
+  state: [CONFIG],
+  history: {
+    directory: CONFIG,
+    file: (id) => `projects/*/${id}.jsonl`,
+    // A longer name ends in a hash of its own.
+    project: (workdir) => (workdir.length > 200 ? undefined : dashed(workdir)),
+  },
   signIn: { advice: "log in with claude, or set ANTHROPIC_API_KEY", find: findSignIn },
   keepsFailedPrompt: "once_started",
   readOnlyUnsandboxed: true,
@@ -129,9 +138,9 @@ export const claude: Preset = {
   launch: ({ tools }) =>
     Effect.succeed(
       tools === undefined
-        ? {}
+        ? { env: FLUSH }
         : {
-            env: { [TOKEN_VARIABLE]: tools.token, MCP_TOOL_TIMEOUT: String(TOOL_TIMEOUT_MS) },
+            env: { ...FLUSH, [TOKEN_VARIABLE]: tools.token, MCP_TOOL_TIMEOUT: String(TOOL_TIMEOUT_MS) },
             toolServers: [
               {
                 type: "http",

@@ -3,7 +3,7 @@ import type { InvalidOptionsError } from "../../../domain/errors.ts";
 import { HOST_SERVER_NAME } from "../../../domain/mcp.ts";
 import { kindOfStatus } from "../errors.ts";
 import { at, objectAt, stringAt } from "../json.ts";
-import type { FailureKind, Preset, Recipe, SignIn, User } from "./Preset.ts";
+import type { FailureKind, Preset, Recipe, SignIn, StateDirectory, User } from "./Preset.ts";
 import { AWS, firstSet, GOOGLE, keyIn, OWN_LOGIN } from "./providers.ts";
 import { notice, parseConfig, TOKEN_VARIABLE, TOOL_TIMEOUT_MS, variablesIn, wrapper } from "./shared.ts";
 
@@ -61,19 +61,20 @@ const findSignIn = Effect.fnUntraced(function* ({ env, has, read, sandboxed }: U
   return way === undefined ? needs : { ...needs, way, launch: signInByKey(env, "openai_base_url" in config) };
 });
 
+// The user's `rules` stay out: they run commands without asking.
+const HOME: StateDirectory = {
+  variable: "CODEX_HOME",
+  fallback: ".codex",
+  settings: ["config.toml", "AGENTS.md", "AGENTS.override.md", "prompts"],
+  login: LOGIN,
+};
+
 /** Codex, through its ACP adapter. */
 export const codex: Preset = {
   launcher: { command: "codex-acp", args: [], packages: ["@agentclientprotocol/codex-acp@2.13.0"] },
   variables: /^(OPENAI_\w+|CODEX_(API_KEY|HOME|CONFIG|PATH))$/,
-  // The user's `rules` stay out: they run commands without asking.
-  state: [
-    {
-      variable: "CODEX_HOME",
-      fallback: ".codex",
-      settings: ["config.toml", "AGENTS.md", "AGENTS.override.md", "prompts"],
-      login: LOGIN,
-    },
-  ],
+  state: [HOME],
+  history: { directory: HOME, file: (id) => `sessions/*/*/*/*-${id}.jsonl` },
   signIn: {
     advice: "run codex login, or set OPENAI_API_KEY or the env_key of the provider in config.toml",
     find: findSignIn,

@@ -1,7 +1,8 @@
+import { basename } from "node:path";
 import * as Effect from "effect/Effect";
 import { HOST_SERVER_NAME } from "../../../domain/mcp.ts";
 import { stringAt } from "../json.ts";
-import type { Env, Preset, SignIn, User } from "./Preset.ts";
+import type { Env, Preset, SignIn, StateDirectory, User } from "./Preset.ts";
 import { firstSet, GOOGLE, keyIn, OWN_LOGIN } from "./providers.ts";
 import { variablesIn } from "./shared.ts";
 
@@ -57,30 +58,39 @@ const findSignIn = Effect.fnUntraced(function* (user: User): Effect.fn.Return<Si
   };
 });
 
+const HOME: StateDirectory = {
+  variable: "GEMINI_CLI_HOME",
+  fallback: "",
+  name: ".gemini",
+  settings: [
+    "settings.json",
+    "GEMINI.md",
+    ".env",
+    "google_accounts.json",
+    STORED_KEY,
+    "agents",
+    "commands",
+    "extensions",
+    "policies",
+    "skills",
+  ],
+  login: LOGIN,
+};
+
 /** Gemini CLI. */
 export const gemini: Preset = {
   launcher: { command: "gemini", args: ["--acp"], packages: ["@google/gemini-cli@0.72.0"] },
   variables: /^(GEMINI_(API_KEY|MODEL|CLI_HOME)|GOOGLE_\w+)$/,
-  state: [
-    {
-      variable: "GEMINI_CLI_HOME",
-      fallback: "",
-      name: ".gemini",
-      settings: [
-        "settings.json",
-        "GEMINI.md",
-        ".env",
-        "google_accounts.json",
-        STORED_KEY,
-        "agents",
-        "commands",
-        "extensions",
-        "policies",
-        "skills",
-      ],
-      login: LOGIN,
-    },
-  ],
+  state: [HOME],
+  history: {
+    directory: HOME,
+    file: (id) => `tmp/*/chats/*-${id.slice(0, 8)}.jsonl`,
+    project: (workdir) =>
+      basename(workdir)
+        .toLowerCase()
+        .match(/[a-z\d]+/g)
+        ?.join("-") ?? "project",
+  },
   signIn: { advice: "log in with gemini, or set GEMINI_API_KEY", find: findSignIn },
   // A folder that it does not trust gets no MCP server at all, and one that it trusts has its settings obeyed.
   projectFiles: [".gemini"],

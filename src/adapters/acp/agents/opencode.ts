@@ -81,6 +81,15 @@ export const opencode: Preset = {
     DATA,
     { variable: "XDG_STATE_HOME", fallback: ".local/state", name: "opencode" },
   ],
+  history: {
+    directory: DATA,
+    database: "opencode.db",
+    execute: ["db", "--format=json"],
+    // Over ACP it forks only a whole session. It orders messages by the clock, and a fork keeps their times.
+    cut: (id, epochMs) => `DELETE FROM message WHERE session_id <> '${id}' OR time_created > ${epochMs}`,
+    // A fork works where its parent did, whatever `cwd` says.
+    move: (workdir) => `UPDATE session SET directory = '${workdir.replaceAll("'", "''")}'`,
+  },
   signIn: { advice: "run opencode auth login, or set a provider's key", find: findSignIn },
   // It runs a project's plugins even under OPENCODE_DISABLE_PROJECT_CONFIG.
   projectFiles: [".opencode", ...CONFIG_FILES],

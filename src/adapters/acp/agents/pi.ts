@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema";
 import type { ToolKind } from "../../../domain/session/events.ts";
 import { kindOfStatus } from "../errors.ts";
 import { at, objectAt, stringAt } from "../json.ts";
-import type { Preset, SignIn, Update, User } from "./Preset.ts";
+import type { Preset, SignIn, StateDirectory, Update, User } from "./Preset.ts";
 import { anyProvider, firstSet, keyIn, namedIn, OWN_LOGIN } from "./providers.ts";
 import { homeOf, notice, withRefreshedTokens, wrapper } from "./shared.ts";
 
@@ -67,6 +67,15 @@ const findSignIn = Effect.fnUntraced(function* ({ env, model, read }: User): Eff
   });
 });
 
+const AGENT: StateDirectory = {
+  variable: "PI_CODING_AGENT_DIR",
+  fallback: ".pi/agent",
+  login: LOGIN,
+  // A key in it can be a command to execute.
+  refreshed: withRefreshedTokens,
+  settings: ["settings.json", "models.json", "mcp.json", "AGENTS.md", "SYSTEM.md", "extensions", "prompts", "skills"],
+};
+
 /** pi, through the `pi-acp` adapter. */
 export const pi: Preset = {
   launcher: {
@@ -78,26 +87,11 @@ export const pi: Preset = {
   variables:
     /^(PI_(CODING_AGENT_DIR|ACP_PI_COMMAND|OFFLINE)|ANTHROPIC_(AUTH|OAUTH)_TOKEN|AZURE_OPENAI_\w+|(ANTHROPIC|OPENAI|GEMINI|OPENROUTER|GROQ|MISTRAL|XAI|DEEPSEEK|CEREBRAS|FIREWORKS|TOGETHER|AI_GATEWAY|ZAI|MINIMAX|MOONSHOT|KIMI|OPENCODE)_API_KEY)$/,
   state: [
-    {
-      variable: "PI_CODING_AGENT_DIR",
-      fallback: ".pi/agent",
-      login: LOGIN,
-      // A key in it can be a command to execute.
-      refreshed: withRefreshedTokens,
-      settings: [
-        "settings.json",
-        "models.json",
-        "mcp.json",
-        "AGENTS.md",
-        "SYSTEM.md",
-        "extensions",
-        "prompts",
-        "skills",
-      ],
-    },
+    AGENT,
     // The adapter keeps its index of sessions below the home directory, and nowhere else.
     { variable: "HOME", fallback: "", name: ".pi" },
   ],
+  history: { directory: AGENT, file: (id) => `sessions/*/*_${id}.jsonl` },
   signIn: { advice: "run /login in pi, or set a provider's key", find: findSignIn },
   keepsFailedPrompt: "once_started",
   readOnlyUnsandboxed: true,

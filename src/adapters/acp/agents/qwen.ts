@@ -3,9 +3,9 @@ import { FileSystem } from "effect/FileSystem";
 import { HOST_SERVER_NAME } from "../../../domain/mcp.ts";
 import { kindOfStatus } from "../errors.ts";
 import { at, objectAt, stringAt } from "../json.ts";
-import type { Env, Preset, SignIn, User } from "./Preset.ts";
+import type { Env, Preset, SignIn, StateDirectory, User } from "./Preset.ts";
 import { firstSet, GOOGLE, keyIn, namedIn, OWN_LOGIN } from "./providers.ts";
-import { parseConfig, variablesIn } from "./shared.ts";
+import { dashed, parseConfig, variablesIn } from "./shared.ts";
 
 const READERS = ["read_file", "glob", "grep_search", "list_directory"];
 const WRITERS = ["write_file", "edit", "notebook_edit", "run_shell_command", "monitor"];
@@ -78,19 +78,20 @@ const findSignIn = Effect.fnUntraced(function* (user: User): Effect.fn.Return<Si
   };
 });
 
+const HOME: StateDirectory = {
+  variable: "QWEN_HOME",
+  fallback: ".qwen",
+  settings: ["settings.json", "QWEN.md", ".env", "agents", "commands", "skills"],
+  login: LOGIN,
+};
+
 /** Qwen Code. */
 export const qwen: Preset = {
   launcher: { command: "qwen", args: ["--acp"], packages: ["@qwen-code/qwen-code@0.24.4"] },
   variables:
     /^(OPENAI_(API_KEY|BASE_URL|MODEL)|(DASHSCOPE|BAILIAN_CODING_PLAN|ANTHROPIC|GEMINI)_API_KEY|QWEN_(HOME|MODEL|CODE_SYSTEM_SETTINGS_PATH))$/,
-  state: [
-    {
-      variable: "QWEN_HOME",
-      fallback: ".qwen",
-      settings: ["settings.json", "QWEN.md", ".env", "agents", "commands", "skills"],
-      login: LOGIN,
-    },
-  ],
+  state: [HOME],
+  history: { directory: HOME, file: (id) => `projects/*/chats/${id}.jsonl`, project: dashed },
   signIn: {
     advice:
       "run /auth in qwen, or set all of OPENAI_API_KEY, OPENAI_BASE_URL and a model (OPENAI_MODEL or the session's)",

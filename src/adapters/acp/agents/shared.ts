@@ -14,6 +14,9 @@ export const TOOL_TIMEOUT_MS = 2 * 60 * 60 * 1000;
 /** The home directory that an environment names. */
 export const homeOf = (env: Env): string | undefined => env.HOME ?? env.USERPROFILE;
 
+/** A workdir's path, as the name of the directory in which an agent keeps its histories. */
+export const dashed = (workdir: string): string => workdir.replace(/[^a-zA-Z\d]/g, "-");
+
 /** Reads the JSON configuration that a preset adds to. `source` says where it is from. */
 export const parseConfig = (json: string | undefined, source: string): Effect.Effect<Update, InvalidOptionsError> =>
   Effect.mapError(

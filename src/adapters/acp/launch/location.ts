@@ -3,6 +3,7 @@ import { FileSystem } from "effect/FileSystem";
 import { Path } from "effect/Path";
 import * as Record from "effect/Record";
 import * as Scope from "effect/Scope";
+import * as Stream from "effect/Stream";
 import { BackendUnavailableError, InvalidOptionsError } from "../../../domain/errors.ts";
 import type { McpServer } from "../../../domain/mcp.ts";
 import { isReadOnly } from "../../../domain/permissions/profile.ts";
@@ -13,7 +14,7 @@ import { Sandbox } from "../../../ports/Sandbox.ts";
 import { noSandboxWorks, sandboxUnsupported } from "../../../ports/sessionSandbox.ts";
 import { NO_PROGRAMS } from "../../../ports/virtualRuntime.ts";
 import { Workspace } from "../../../ports/Workspace.ts";
-import type { Demands, Env, SignIn } from "../agents/Preset.ts";
+import type { Demands, Env, SignIn, StateDirectory } from "../agents/Preset.ts";
 import { homeOf } from "../agents/shared.ts";
 import { unsupported } from "../errors.ts";
 import { INITIALIZE_TIMEOUT_MS } from "../handshake.ts";
@@ -47,6 +48,10 @@ export interface AgentLocation {
   readonly launch: (demands: Demands) => Effect.Effect<Launched, OpenError, AcpServices | Scope.Scope>;
   /** Notes where the agent keeps one of its sessions. */
   readonly remember: (agentSessionId: string) => Effect.Effect<void, OpenError>;
+  /** Runs the agent's program to its end with other arguments, confined like the agent, and gives what it printed. */
+  readonly run: (args: ReadonlyArray<string>) => Effect.Effect<string, OpenError, AcpServices>;
+  /** Where a session's private copy of a directory is. Absent outside the sandbox. */
+  readonly stateDirectory?: ((stateId: string, directory: StateDirectory) => string) | undefined;
 }
 
 const unwritable = (cause: Error) =>
@@ -55,6 +60,9 @@ const unwritable = (cause: Error) =>
     detail: "spawn",
     cause,
   });
+
+const cannotRun = (why: string) =>
+  Effect.fail(new BackendUnavailableError({ message: `The agent's program ${why}`, detail: "spawn" }));
 
 /** Gives a preset a way to write files, in a directory that is made on first use and lasts as long as the scope. */
 const makeRecipeFiles = Effect.gen(function* () {
@@ -133,7 +141,15 @@ export const locateAgent = Effect.fnUntraced(function* (
         Effect.timeoutOrElse({ duration, orElse: () => Effect.fail(late()) }),
         Effect.map((transport) => ({ transport })),
       );
-    return { sandboxed, policy, env, signIn: {}, launch, remember: () => Effect.void };
+    return {
+      sandboxed,
+      policy,
+      env,
+      signIn: {},
+      launch,
+      remember: () => Effect.void,
+      run: () => cannotRun("is remote."),
+    };
   }
 
   if (workspace.isVirtual?.(context.workdir))
@@ -153,7 +169,7 @@ export const locateAgent = Effect.fnUntraced(function* (
 
   const installation = yield* install(setup, env);
   const state = sandboxed ? yield* openState(setup, env) : undefined;
-  const launch: AgentLocation["launch"] = Effect.fnUntraced(function* (demands) {
+  const start = Effect.fnUntraced(function* (demands: Demands, args?: ReadonlyArray<string>) {
     // Looked for at every launch: an earlier process, or a checkout, may have added them.
     const masked = demands.projectSettings ? [] : yield* findProjectFiles(setup, env);
     if (masked.length > 0 && !sandboxed) {
@@ -170,7 +186,7 @@ export const locateAgent = Effect.fnUntraced(function* (
     const view = state && (yield* state.prepare);
     const command: Command = {
       command: installation.command,
-      args: [...installation.args, ...(recipe.args ?? [])],
+      args: args ?? [...installation.args, ...(recipe.args ?? [])],
       cwd: context.workdir,
       env: {
         ...Record.filter(signInEnv, (_, name) => !(name in env)),
@@ -208,5 +224,21 @@ export const locateAgent = Effect.fnUntraced(function* (
     const refreshLogin = Effect.all(view?.logins ?? [], { discard: true });
     return { transport, env: command.env, toolServers: recipe.toolServers, refreshLogin };
   });
-  return { sandboxed, policy, env, signIn, launch, remember: state?.remember ?? (() => Effect.void) };
+  const run: AgentLocation["run"] = Effect.fnUntraced(
+    function* (args) {
+      if (agent.args !== undefined) return yield* cannotRun("has arguments of its own.");
+      const { transport } = yield* start({ readOnly: true, projectSettings: false, tools: undefined }, args);
+      transport.process?.closeInput();
+      const printed = yield* Stream.mkString(Stream.decodeText(transport.output));
+      const exit = yield* transport.process?.exit ?? Effect.undefined;
+      return exit?.code === 0 ? printed : yield* cannotRun(`${yield* transport.fate}.${transport.diagnostics.quote()}`);
+    },
+    Effect.timeoutOrElse({
+      duration: options.initializeTimeoutMs ?? INITIALIZE_TIMEOUT_MS,
+      orElse: () => cannotRun("took too long."),
+    }),
+    Effect.scoped,
+  );
+  const remember = state?.remember ?? (() => Effect.void);
+  return { sandboxed, policy, env, signIn, launch: start, remember, run, stateDirectory: state?.directoryOf };
 });

@@ -52,7 +52,7 @@ const unusable = (root: string) => (cause: Error) =>
     cause,
   });
 
-/** Takes charge of a session's directory, which is removed with the scope if the session never had a prompt. */
+/** Takes charge of a session's directory, which is removed with the scope if the session never opened or had a prompt. */
 export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
   const { agent, context, options, preset, recorder } = setup;
   const fs = yield* FileSystem;
@@ -78,12 +78,17 @@ export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
     if (/^[\da-f-]{36}$/.test(stateId)) recorder.update({ stateId });
   }
   const own = paths.join(root, "sessions", recorder.get().stateId);
+  const baseOf = (stateId: string, { variable }: StateDirectory) =>
+    paths.join(root, "sessions", stateId, variable.toLowerCase());
+  /** Where a session's private copy of a directory is. */
+  const directoryOf = (stateId: string, directory: StateDirectory) =>
+    paths.join(baseOf(stateId, directory), directory.name ?? "");
   const isNew = (yield* real(own)) === undefined;
   // A session of the first release left no claim, and one that loads its history must not take it away.
   const isAnothers = !isNew && options.load !== undefined && (yield* real(paths.join(own, CLAIMS))) === undefined;
   let indexed: string | undefined;
   yield* Effect.addFinalizer(() => {
-    const unused = indexed === undefined ? isNew : !recorder.get().prompted;
+    const unused = (isNew && !recorder.isCommitted()) || (indexed !== undefined && !recorder.get().prompted);
     const litter = unused ? [own, ...(indexed === undefined ? [] : [indexed])] : [];
     return Effect.ignore(Effect.forEach(litter, (path) => fs.remove(path, { recursive: true, force: true })));
   });
@@ -97,8 +102,8 @@ export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
       logins: [] as Effect.Effect<void>[],
     };
     for (const directory of [...preset.state, ...CACHES]) {
-      const base = paths.join(own, directory.variable.toLowerCase());
-      const inner = paths.join(base, directory.name ?? "");
+      const base = baseOf(recorder.get().stateId, directory);
+      const inner = directoryOf(recorder.get().stateId, directory);
       const users = userDirectory(paths, directory, env);
       view.env[directory.variable] = base;
       // Each is a mount point, which the agent cannot swap for a link that would mislead the steps below.
@@ -150,5 +155,5 @@ export const openState = Effect.fnUntraced(function* (setup: Setup, env: Env) {
     Effect.mapError(unusable(root)),
   );
 
-  return { prepare, remember };
+  return { prepare, remember, directoryOf };
 });
