@@ -12,6 +12,7 @@ import { makeWatchdog, type Watchdog } from "../adapters/node/watchdog.ts";
 import * as Bubblewrap from "../adapters/sandbox/Bubblewrap.ts";
 import * as SandboxRuntime from "../adapters/sandbox/SandboxRuntime.ts";
 import { AgentRuntime } from "../ports/AgentRuntime.ts";
+import { Checkpoints } from "../ports/Checkpoints.ts";
 import type { JsonSchemas } from "../ports/JsonSchemas.ts";
 import { Sandbox } from "../ports/Sandbox.ts";
 import type { Workspace } from "../ports/Workspace.ts";
@@ -36,6 +37,26 @@ export interface NodeHostOptions {
 const defaultSandbox = ({ onHostDeath }: Watchdog) =>
   Effect.flatMap(Bubblewrap.make(onHostDeath), (bubblewrap) => SandboxRuntime.make(bubblewrap, onHostDeath));
 
+const loadCheckpoints = Effect.promise(async () => {
+  const [git, { pathsInIndex }, processes] = await Promise.all([
+    import("../adapters/git/GitCheckpoints.ts"),
+    import("../adapters/node/glob/gitIndex.ts"),
+    import("../adapters/stores/holder.ts"),
+  ]);
+  return git.make({ readIndex: pathsInIndex, processes });
+});
+
+/** Most sessions take no snapshots, so the adapter is loaded on first use. */
+const checkpoints = Layer.effect(
+  Checkpoints,
+  Effect.map(Effect.cached(Effect.uninterruptible(loadCheckpoints)), (loaded) => ({
+    root: (options) => Effect.flatMap(loaded, (git) => git.root(options)),
+    check: (workdir) => Effect.flatMap(loaded, (git) => git.check(workdir)),
+    open: (request) => Effect.flatMap(loaded, (git) => git.open(request)),
+    remove: (sessionId, path) => Effect.flatMap(loaded, (git) => git.remove(sessionId, path)),
+  })),
+);
+
 const layerWith = (options: NodeHostOptions = {}): Layer.Layer<HostServices> => {
   const processes = Effect.map(makeWatchdog, (watchdog) =>
     Layer.provideMerge(
@@ -48,6 +69,7 @@ const layerWith = (options: NodeHostOptions = {}): Layer.Layer<HostServices> => 
     Layer.provideMerge(NodeWorkspace.layer([options.hidden ?? []].flat()), options.fileSystem ?? NodeFileSystem.layer),
     NodeJsonSchemas.layer,
     NodePath.layer,
+    checkpoints,
   );
 };
 

@@ -64,8 +64,8 @@ const IN_XDG = [
     ],
   },
   { variable: "XDG_DATA_HOME", usual: ".local/share", names: ["keyrings", "kwalletd", "opencode/auth.json"] },
-  // Sandboxed agents keep their histories here.
-  { variable: "XDG_STATE_HOME", usual: ".local/state", names: ["turnwise/agents"] },
+  // Sandboxed agents keep their histories here, and sessions their snapshots.
+  { variable: "XDG_STATE_HOME", usual: ".local/state", names: ["turnwise/agents", "turnwise/checkpoints"] },
   { variable: "XDG_CACHE_HOME", usual: ".cache", names: ["git/credential", "huggingface/token"] },
 ];
 

@@ -1,0 +1,136 @@
+/**
+ * Finds what has changed in a directory since its index was last brought up to date. `git add` cannot do this: it stops
+ * at a nested repository, hangs on a `.gitignore` that is a pipe, and takes an unreadable directory for an empty one.
+ */
+import * as fs from "node:fs";
+import { sep } from "node:path";
+import { setImmediate } from "node:timers/promises";
+import { directoryEntry, type Entry, isDirectory, isSame, UNCAPTURED } from "../../domain/changes/tree.ts";
+import { below, inheritedBy, matches, type Repositories, type Rules, withIgnoreFile } from "./ignore.ts";
+import { codeOf, idOf, isUnchanged, readRegular, type Stamp, stampOf, statOf } from "./io.ts";
+import type { Edit } from "./objects.ts";
+
+/** What is known of one name. */
+export interface IndexNode {
+  /** What the last snapshot has. */
+  entry: Entry | undefined;
+  /** While this holds, a file's content or a directory's names need not be read again. */
+  stamp: Stamp | undefined;
+  children: Map<string, IndexNode> | undefined;
+  /** The rules by which `isMatched` was judged, and whether as a directory. */
+  judgedBy: string | undefined;
+  judgedAsDirectory: boolean;
+  isMatched: boolean;
+}
+
+export const emptyIndex = (): IndexNode => ({
+  entry: undefined,
+  stamp: undefined,
+  children: undefined,
+  judgedBy: undefined,
+  judgedAsDirectory: false,
+  isMatched: false,
+});
+
+export interface ScanOptions {
+  /** Real paths. */
+  readonly hidden: ReadonlySet<string>;
+  readonly maxFileBytes: number;
+  readonly repositories: Repositories;
+  readonly signal: AbortSignal;
+}
+
+/** How long the scan holds the event loop at a time. */
+const SLICE_MS = 10;
+/** What is there but cannot be read. Any other failure fails the capture. */
+const UNREADABLE = new Set(["EACCES", "EPERM", "ELOOP", "ENAMETOOLONG"]);
+
+/** The entry of a file or a link, and its content. Anything else is uncaptured. */
+export const readEntry = (path: string, stat: fs.Stats, limit: number): readonly [Entry, Uint8Array?] => {
+  const isLink = stat.isSymbolicLink();
+  const bytes = isLink ? fs.readlinkSync(path, "buffer") : stat.isFile() ? readRegular(path, limit) : undefined;
+  if (bytes === undefined) return [UNCAPTURED];
+  return [{ kind: isLink ? "link" : "file", mode: isLink ? 0 : stat.mode & 0o777, id: idOf(bytes) }, bytes];
+};
+
+/** Gives the edits, and updates the index as it goes. If they are not all kept, the index is of no more use. */
+export async function* scan(directory: string, index: IndexNode, options: ScanOptions): AsyncGenerator<Edit> {
+  const { maxFileBytes, repositories, signal } = options;
+  const hidden = new Set([...options.hidden].filter((path) => path.startsWith(directory + sep)));
+  const since = Date.now();
+  const edits: Array<Edit> = [];
+
+  const set = (node: IndexNode, path: string, entry: Entry | undefined): void => {
+    if (!isSame(node.entry, entry) || node.entry?.mode !== entry?.mode)
+      edits.push({ path, before: node.entry, after: entry });
+    node.entry = entry;
+    if (isDirectory(entry)) return;
+    for (const [name, child] of node.children ?? []) set(child, `${path}/${name}`, undefined);
+    node.children = node.stamp = undefined;
+  };
+
+  const list = (node: IndexNode, prefix: string, full: string, stat: fs.Stats): void => {
+    if (node.children !== undefined && isUnchanged(node.stamp, stat)) return;
+    const children = new Map(fs.readdirSync(full).map((name) => [name, node.children?.get(name) ?? emptyIndex()]));
+    for (const [name, child] of node.children ?? []) if (!children.has(name)) set(child, prefix + name, undefined);
+    node.children = children;
+    node.stamp = stampOf(stat, since);
+  };
+
+  const isIgnored = (node: IndexNode, name: string, rules: Rules, asDirectory: boolean): boolean => {
+    if (node.judgedBy !== rules.key || node.judgedAsDirectory !== asDirectory) {
+      node.isMatched = matches(rules, name, asDirectory);
+      node.judgedBy = rules.key;
+      node.judgedAsDirectory = asDirectory;
+    }
+    return node.isMatched && !rules.isTracked(rules.scope + name);
+  };
+
+  const visit = (node: IndexNode, prefix: string, name: string, full: string, rules: Rules): void => {
+    // A name that is not UTF-8 cannot be spelled.
+    if (name.includes("\ufffd")) return set(node, prefix + name, UNCAPTURED);
+    const stat = statOf(full);
+    if (stat === undefined) return set(node, prefix + name, undefined);
+    const asDirectory = stat.isDirectory();
+    const isLeftOut = (name.length === 4 && name.toLowerCase() === ".git") || (hidden.size > 0 && hidden.has(full));
+    if (isLeftOut || isIgnored(node, name, rules, asDirectory) || (stat.size > maxFileBytes && stat.isFile()))
+      return set(node, prefix + name, UNCAPTURED);
+    if (asDirectory) {
+      list(node, `${prefix}${name}/`, full, stat);
+      return set(node, prefix + name, directoryEntry(stat.mode & 0o777));
+    }
+    if (isUnchanged(node.stamp, stat)) return;
+    const [entry, bytes] = readEntry(full, stat, maxFileBytes);
+    if (bytes !== undefined && entry.id !== node.entry?.id) edits.push(bytes);
+    set(node, prefix + name, entry);
+    if (bytes !== undefined) node.stamp = stampOf(stat, since);
+  };
+
+  list(index, "", directory, fs.statSync(directory));
+  const pending = [{ node: index, prefix: "", full: directory, outer: inheritedBy(directory, repositories) }];
+  let [visited, pauseAt] = [0, performance.now() + SLICE_MS];
+  for (const { node, prefix, full, outer } of pending) {
+    // A repository's rules end where another begins.
+    const own = (prefix !== "" && node.children?.has(".git") && repositories(full)) || outer;
+    const rules = node.children?.has(".gitignore") ? withIgnoreFile(own, full) : own;
+    for (const [name, child] of node.children ?? []) {
+      const inner = full + sep + name;
+      try {
+        visit(child, prefix, name, inner, rules);
+      } catch (error) {
+        const code = codeOf(error) ?? "";
+        // What has vanished in mid-look may be back in a moment, as when an editor saves.
+        if (!UNREADABLE.has(code) && code !== "ENOENT" && code !== "ENOTDIR") throw error;
+        set(child, prefix + name, UNCAPTURED);
+      }
+      if (child.children)
+        pending.push({ node: child, prefix: `${prefix}${name}/`, full: inner, outer: below(rules, name) });
+      if (edits.length > 0) yield* edits.splice(0);
+      if (++visited % 64 > 0 || performance.now() < pauseAt) continue;
+      await setImmediate(undefined, { signal });
+      pauseAt = performance.now() + SLICE_MS;
+    }
+  }
+  yield* edits;
+  if (!statOf(directory)?.isDirectory()) throw new Error(`${directory} is no longer a directory.`);
+}
