@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect";
 import type { FileSystem } from "effect/FileSystem";
 import * as Layer from "effect/Layer";
 import type { Path } from "effect/Path";
+import * as NodeCopies from "../adapters/copies/NodeCopies.ts";
 import * as NodeAgentRuntime from "../adapters/node/NodeAgentRuntime.ts";
 import * as NodeJsonSchemas from "../adapters/node/NodeJsonSchemas.ts";
 import * as NodeWorkspace from "../adapters/node/NodeWorkspace.ts";
@@ -70,6 +71,7 @@ const layerWith = (options: NodeHostOptions = {}): Layer.Layer<HostServices> => 
     NodeJsonSchemas.layer,
     NodePath.layer,
     checkpoints,
+    NodeCopies.layer,
   );
 };
 

@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer";
 import * as Path from "effect/Path";
 import type { Files } from "../adapters/memory/fileSystem.ts";
 import * as MemoryCheckpoints from "../adapters/memory/MemoryCheckpoints.ts";
+import * as MemoryCopies from "../adapters/memory/MemoryCopies.ts";
 import * as Memory from "../adapters/memory/MemoryHost.ts";
 import * as NodeJsonSchemas from "../adapters/node/NodeJsonSchemas.ts";
 import * as MemoryStore from "../adapters/stores/MemoryStore.ts";
@@ -16,9 +17,13 @@ import type { HostServices } from "./host.ts";
 const InMemory = Context.Reference("turnwise/InMemory", { defaultValue: () => false });
 
 const layerWith = ({ files = {} }: { readonly files?: Files | undefined } = {}): Layer.Layer<HostServices> =>
-  Layer.mergeAll(MemoryCheckpoints.layer, NodeJsonSchemas.layer, Path.layer, Layer.succeed(InMemory, true)).pipe(
-    Layer.provideMerge(Memory.layer(files)),
-  );
+  Layer.mergeAll(
+    MemoryCheckpoints.layer,
+    MemoryCopies.layer,
+    NodeJsonSchemas.layer,
+    Path.layer,
+    Layer.succeed(InMemory, true),
+  ).pipe(Layer.provideMerge(Memory.layer(files)));
 
 /** A host whose `FileSystem` is in memory, and which runs no programs. `layerWith` takes the files that it starts with. */
 export const MemoryHost: {

@@ -152,7 +152,9 @@ const make = (fs: FileSystem): Checkpoints["Service"] => {
         return makeSnapshots({ ...storeOn(fs, kept, request), path, claim: claim(request.workdir) }, request);
       }),
     remove: (sessionId, path) =>
-      Effect.sync(() => void (sessions.get(path)?.sessionId === sessionId && sessions.delete(path))),
+      Effect.sync(() => {
+        if (sessions.get(path)?.sessionId === sessionId) sessions.delete(path);
+      }),
   };
 };
 

@@ -64,8 +64,12 @@ const IN_XDG = [
     ],
   },
   { variable: "XDG_DATA_HOME", usual: ".local/share", names: ["keyrings", "kwalletd", "opencode/auth.json"] },
-  // Sandboxed agents keep their histories here, and sessions their snapshots.
-  { variable: "XDG_STATE_HOME", usual: ".local/state", names: ["turnwise/agents", "turnwise/checkpoints"] },
+  // Sandboxed agents keep their histories here, and sessions their snapshots and copies.
+  {
+    variable: "XDG_STATE_HOME",
+    usual: ".local/state",
+    names: ["turnwise/agents", "turnwise/checkpoints", "turnwise/copies"],
+  },
   { variable: "XDG_CACHE_HOME", usual: ".cache", names: ["git/credential", "huggingface/token"] },
 ];
 
