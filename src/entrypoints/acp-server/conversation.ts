@@ -73,7 +73,8 @@ export const openConversation = Effect.fnUntraced(function* <E, R>(
   const { sessionId, isNew, mcpServers } = opening;
   const options = withClientGate(opening);
   const openedAt = DateTime.formatIso(yield* DateTime.now);
-  const layer = Layer.provide(Layer.fresh(Sessions.layer), backend({ mcpServers }));
+  const client = { askUser: Boolean(peer.capabilities.elicitation?.form) };
+  const layer = Layer.provide(Layer.fresh(Sessions.layer), backend({ mcpServers }, client));
   const sessions = Context.get(yield* Layer.build(layer), Sessions);
   const session = yield* isNew
     ? sessions.create(Struct.assign(options, { sessionId }))

@@ -12,8 +12,11 @@ const { optional, NonEmptyString } = Schema;
 
 /** How sessions are served as an ACP agent. The session options apply to every session. */
 export interface AcpServerOptions<E = never, R = never> extends Omit<SessionOptions, "sessionId" | "workdir"> {
-  /** Makes a session's backend. Pass `mcpServers`, which are the client's, on to it. */
-  readonly backend: (session: { readonly mcpServers: ReadonlyArray<McpServer> }) => Layer.Layer<AgentBackend, E, R>;
+  /** Makes a session's backend. Pass the client's `mcpServers` on to it, and to a native one `askUser`. */
+  readonly backend: (
+    session: { readonly mcpServers: ReadonlyArray<McpServer> },
+    client?: { /** Whether it has forms, in which a question can be put. */ readonly askUser: boolean },
+  ) => Layer.Layer<AgentBackend, E, R>;
   /** The mode that sessions open in, and the widest that the client can choose. */
   readonly profile: Profile;
   /** The client reaches only the sessions in this directory and below it. */

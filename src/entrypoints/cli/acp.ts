@@ -13,9 +13,10 @@ import { version } from "./version.ts";
 export const acp = Effect.fnUntraced(function* (flags: CommonFlags) {
   const options = yield* optionsOf(flags);
   const choice = yield* choose(options);
+  const backend = yield* backendOf(options, choice);
   yield* AcpServer.serve({
     ...limitsOf(options),
-    backend: yield* backendOf(options, choice),
+    backend: (session, client) => backend({ ...session, ...client }),
     root: flags.workdir,
     models: modelsOf(choice),
     agentInfo: { name: "turnwise", version },

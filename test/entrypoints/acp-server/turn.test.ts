@@ -419,6 +419,17 @@ describe("a question", () => {
     expect(editor.said()).toMatch(answer);
   });
 
+  it.for([
+    [undefined, true],
+    [{}, false],
+  ])("is offered to the model only if the client has forms: %j", async ([capabilities, offered]) => {
+    let native;
+    const backend = (_session, client) =>
+      (native = scriptedModelBackend(["Hello."], { allowUnsandboxed: true, ...client }));
+    await (await (await connect(scriptedBackend([]), { backend, capabilities })).open()).prompt();
+    expect(native.requests[0].tools.some(({ name }) => name === "AskUser")).toBe(offered);
+  });
+
   it("does not hold up a client that has no forms", async () => {
     const editor = await connect(scriptedBackend([[{ question: "Which?" }, { text: "Went on." }]]), {
       capabilities: {},

@@ -66,8 +66,7 @@ test("an edit is shown as a coloured diff and made on a yes, just as the manual 
   const shownIn = (page: string) =>
     /\$ turnwise chat .*\n([^]*?)\n```/.exec(readFileSync(new URL(`../../../${page}`, import.meta.url), "utf8"))![1]!;
   expect(chat.text()).toBe(shownIn("docs/cli.md"));
-  const hint = " /help lists the commands.";
-  expect(chat.text().replace(hint, "")).toBe(shownIn("README.md").replace(hint, ""));
+  expect(chat.text()).toBe(shownIn("README.md"));
 
   chat.press("C-d");
   await chat.sees(/Continue with --resume \S+\nexit 0$/);

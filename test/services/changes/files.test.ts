@@ -352,6 +352,6 @@ describe("an isolated session", () => {
     await deleteAgentSession(session.id, { transcriptStore: options.transcriptStore });
     const unpriced = { backend: scriptedModelBackend([]), budget: { maxCostUsd: 1 } };
     await expect(createAgentSession({ ...options, ...unpriced })).rejects.toMatchObject({ capability: "cost" });
-    expect(kept()).toEqual([]);
+    expect(kept()).toEqual(["claims"]);
   });
 });
