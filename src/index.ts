@@ -5,6 +5,8 @@ export type {
   SessionBackend,
 } from "./entrypoints/promise/AgentSession.ts";
 export { type AgentSessionOptions, createAgentSession, resumeAgentSession } from "./entrypoints/promise/sessions.ts";
+export { type AgentRace, bestOf, type BestOfOptions } from "./entrypoints/promise/bestOf.ts";
+export type { Attempt, Candidate, CheckCommand, CheckResult } from "./domain/changes/race.ts";
 export { type AgentLogger, getLogger, getSafeLogger, setAgentLogger } from "./entrypoints/promise/logger.ts";
 export { configureCredentials, getAgentRuntime, setAgentRuntime } from "./entrypoints/promise/slots.ts";
 export {

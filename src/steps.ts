@@ -1,6 +1,12 @@
 export { AgentHarness, type AgentHarnessOptions, type Execution } from "./entrypoints/steps/AgentHarness.ts";
 export { askUserForPermission, type AskUserOptions } from "./entrypoints/steps/askUser.ts";
-export { type AcpAgentStepOptions, callModel, type CallModelOptions, step } from "./entrypoints/steps/builders.ts";
+export {
+  type AcpAgentStepOptions,
+  type BestOfStepOptions,
+  callModel,
+  type CallModelOptions,
+  step,
+} from "./entrypoints/steps/builders.ts";
 export { acpAgentTool, type AcpAgentToolOptions } from "./entrypoints/steps/delegate.ts";
 export type { HarnessOptions } from "./entrypoints/steps/options.ts";
 export {
@@ -47,7 +53,7 @@ export {
   type WorkflowDocument,
   type WorkflowNode,
 } from "./domain/workflow/workflow.ts";
-export type { ContextData, Step, StepContext, StepEvent, StepMeta } from "./services/steps/Step.ts";
+export type { BestOfResult, ContextData, Step, StepContext, StepEvent, StepMeta } from "./services/steps/Step.ts";
 export type { FeedOptions } from "./services/steps/feed.ts";
 export type { ContextOptions } from "./services/steps/frame.ts";
 export type { AcpSessionInfo, AcpSessionInfo as AcpSession } from "./services/steps/pool.ts";

@@ -1,4 +1,5 @@
-import type { AnyStep, ContextData, Step, StepFunction } from "../../services/steps/Step.ts";
+import type { RaceBasics, RaceHooks } from "../../services/changes/bestOf.ts";
+import type { AnyStep, BestOfResult, ContextData, Step, StepFunction, StepSession } from "../../services/steps/Step.ts";
 import type { AgentStepOptions, ModelStepOptions, Typed } from "./options.ts";
 
 /** The options of `step.acpAgent`: those of the ACP backend, and those of a session and its turn. */
@@ -16,6 +17,16 @@ export type CallModelOptions<Data = ContextData, Input = unknown, Output = strin
   Input,
   Output
 >;
+
+/** The options of `step.bestOf`. Each step brings its own prompt and rules. */
+export interface BestOfStepOptions<Steps = ReadonlyArray<AnyStep>>
+  extends
+    Pick<RaceHooks<StepSession>, "check" | "pick" | "onAttempt">,
+    Pick<RaceBasics, "budget" | "sandbox" | "isolate" | "checkpoints" | "keep"> {
+  readonly id: string;
+  /** Steps of `step.acpAgent` and `callModel`. Their ids are the attempts' labels. */
+  readonly steps: Steps;
+}
 
 type DataOf<S> = [S] extends [Step<infer Data, never>] ? Data : never;
 type InputOf<S> = [S] extends [Step<never, infer Input>] ? Input : never;
@@ -55,6 +66,14 @@ export const step = {
   }): Step<DataOf<S[number]>, InputOf<S[number]>, { -readonly [K in keyof S]: OutputOf<S[K]> }> => ({
     ...options,
     kind: "parallel",
+  }),
+
+  /** Races the steps on the same input, each in a copy of its directory, and applies the winner's changes. */
+  bestOf: <const S extends ReadonlyArray<AnyStep>>(
+    options: BestOfStepOptions<S>,
+  ): Step<DataOf<S[number]>, InputOf<S[number]>, BestOfResult<OutputOf<S[number]>>> => ({
+    ...options,
+    kind: "best-of",
   }),
 
   /** A function of yours, for a branch or a loop. Steps that it runs in its `context` belong to the same run. */

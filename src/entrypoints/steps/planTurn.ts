@@ -12,7 +12,7 @@ import { SendOptions, type SessionOptions } from "../../domain/session/options.t
 import { type BeforeToolCall, lets } from "../../domain/permissions/permissions.ts";
 import { narrowest, type Profile } from "../../domain/permissions/profile.ts";
 import { ReuseWithoutKeepAliveError } from "../../domain/workflow/stepErrors.ts";
-import type { AgentBackend, StepNotes } from "../../ports/AgentBackend.ts";
+import { AgentBackend, type StepNotes } from "../../ports/AgentBackend.ts";
 import { TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { Sessions } from "../../services/sessions/Sessions.ts";
 import { notesOf, type Placement, trustedModeOf, type TurnPlan } from "../../services/steps/Step.ts";
@@ -68,17 +68,19 @@ const planTurn = (
   const { deny = [], allow = [], default: otherwise } = permissions;
   const unruled = deny.length === 0 && (otherwise === "allow" || (otherwise === undefined && allow.length === 0));
   const trustedMode = unruled && !send.beforeToolCall && !send.onPermissionRequest ? mode : undefined;
-  const open: TurnPlan["open"] = Effect.fnUntraced(function* (placement) {
+  const open: TurnPlan["open"] = Effect.fnUntraced(function* (placement, racing) {
     const host = Context.omit(Scope.Scope, Tracer.ParentSpan)(yield* harness.host);
     const store = Context.getOrUndefined(host, TranscriptStore) ?? MemoryStore.make();
     const paths = [...(store.paths ?? []), ...placement.hidden];
     const notes = { trustedMode: trustedModeOf({ trustedMode }, placement), briefed: false };
     const layer = Layer.provide(Sessions.layer, [
-      backend(notes),
+      racing
+        ? Layer.provide(Layer.effect(AgentBackend, AgentBackend.useSync(racing.watch)), backend(notes))
+        : backend(notes),
       Layer.succeed(TranscriptStore, { ...store, summaries: store.summaries, paths }),
     ]);
     // Each turn brings its own rules. These only keep the agent in a mode that asks.
-    const supervised = { ...session(placement), permissions: {} } as SessionOptions;
+    const supervised = { ...session(placement), ...racing?.options, permissions: {} } as SessionOptions;
     return yield* Layer.build(Layer.fresh(layer)).pipe(
       Effect.flatMap((built) => Context.get(built, Sessions).create(supervised, undefined, placement.origin)),
       Effect.tap((opened) => Effect.sync(() => notesOf.set(opened, notes))),

@@ -1,14 +1,16 @@
 import type * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
+import type { Attempt, Candidate } from "../../domain/changes/race.ts";
 import type { TurnwiseError } from "../../domain/errors.ts";
 import type { SessionEvent, TurnStatus } from "../../domain/session/events.ts";
 import type { Item } from "../../domain/workflow/items.ts";
-import type { SendOptions, Settings } from "../../domain/session/options.ts";
+import type { SendOptions, SessionOptions, Settings } from "../../domain/session/options.ts";
 import type { Profile } from "../../domain/permissions/profile.ts";
 import type { Spend } from "../../domain/spend/spend.ts";
 import type { KeepAlive } from "../../domain/workflow/workflow.ts";
 import type { Awaitable } from "../../domain/session/tools.ts";
-import type { StepNotes } from "../../ports/AgentBackend.ts";
+import type { AgentBackend, StepNotes } from "../../ports/AgentBackend.ts";
+import type { RaceHost, RaceSetup } from "../changes/race.ts";
 import type { Origin } from "../turns/delegation.ts";
 import type { Session } from "../sessions/Session.ts";
 
@@ -44,7 +46,7 @@ declare const types: unique symbol;
 
 /** Work that takes an `Input` and gives an `Output`. It is plain data, and nothing happens until a harness runs it. */
 export interface Step<Data = ContextData, Input = unknown, Output = unknown> {
-  readonly kind: "acp-agent" | "call-model" | "sequence" | "parallel" | "run";
+  readonly kind: "acp-agent" | "call-model" | "sequence" | "parallel" | "run" | "best-of";
   readonly id: string;
   readonly [types]?: (input: Input, data: Data) => Output;
 }
@@ -86,7 +88,36 @@ export interface TurnPlan {
   readonly loads: boolean;
   /** The options that last as long as a session. A step that joins one must agree on each key that it has here. */
   readonly fixed: (placement: Placement) => Readonly<Record<string, unknown>>;
-  readonly open: (placement: Placement) => Effect.Effect<Session, TurnwiseError, Scope.Scope>;
+  readonly open: (placement: Placement, racing?: RacingSession) => Effect.Effect<Session, TurnwiseError, Scope.Scope>;
+}
+
+/** What a race adds to the session of one of its steps. */
+export interface RacingSession {
+  readonly options: Pick<SessionOptions, "isolate" | "checkpoints" | "sandbox" | "budget">;
+  readonly watch: (backend: AgentBackend["Service"]) => AgentBackend["Service"];
+}
+
+/** The session of an attempt of `step.bestOf`. `workdir` is its copy, which goes when the step ends. */
+export type StepSession = Pick<Session, "id" | "workdir">;
+
+/** What `step.bestOf` gives. */
+export interface BestOfResult<Output = string> {
+  /** What the winning step returned. It is `undefined` if `pick` chose one that failed. */
+  readonly output: Output;
+  /** The paths that changed in the workdir. */
+  readonly applied: ReadonlyArray<string>;
+  readonly winner: Candidate<StepSession>;
+  readonly attempts: ReadonlyArray<Attempt<StepSession>>;
+  readonly spent: Spend;
+}
+
+/** A checked `step.bestOf`. */
+export interface RacePlan extends Pick<RaceSetup<StepSession>, "check" | "pick" | "onAttempt" | "budget" | "keep"> {
+  readonly kind: "best-of";
+  readonly id: string;
+  readonly steps: ReadonlyArray<TurnPlan>;
+  readonly session: RacingSession["options"];
+  readonly host: Effect.Effect<RaceHost>;
 }
 
 /** The notes of each session that a step has opened. */
@@ -99,6 +130,7 @@ export const trustedModeOf = (plan: Pick<TurnPlan, "trustedMode">, { origin }: P
 /** A checked step. */
 export type Plan =
   | TurnPlan
+  | RacePlan
   | { readonly kind: "run"; readonly id: string; readonly execute: StepFunction<ContextData, unknown, unknown> }
   | { readonly kind: "sequence"; readonly steps: ReadonlyArray<Plan> }
   | { readonly kind: "parallel"; readonly steps: ReadonlyArray<Plan>; readonly concurrency: number | "unbounded" };

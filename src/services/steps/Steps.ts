@@ -21,7 +21,18 @@ import { decodeOptions } from "../../domain/validation.ts";
 import type { Question } from "../../ports/AgentBackend.ts";
 import type { Caller } from "../turns/delegation.ts";
 import type { AnswerResult } from "../../domain/session/requests.ts";
-import type { AnyStep, ContextData, Placement, Plan, Step, StepContext, StepEvent, StepFunction } from "./Step.ts";
+import type {
+  AnyStep,
+  ContextData,
+  Placement,
+  Plan,
+  Step,
+  StepContext,
+  StepEvent,
+  StepFunction,
+  TurnPlan,
+} from "./Step.ts";
+import { takeBest } from "./bestOf.ts";
 import { type FeedOptions, makeFeed } from "./feed.ts";
 import { contextOf, ContextOptions, type Frame, frameOf, rootFrame } from "./frame.ts";
 import { type AcpSessionInfo, makePool } from "./pool.ts";
@@ -95,6 +106,11 @@ const call = <A>(id: string, run: StepFunction<ContextData, unknown, A>, input: 
         : new StepFailedError({ message: `Step "${id}" failed: ${messageOf(cause)}`, cause }),
   );
 
+const promptOf = Effect.fnUntraced(function* ({ id, prompt }: TurnPlan, input: unknown, frame: Frame) {
+  const given = Predicate.isString(prompt) ? prompt : yield* call(id, prompt, input, frame);
+  return given || (Predicate.isString(input) ? input : (JSON.stringify(input) ?? ""));
+});
+
 /** Makes the service, and the way for a session that is no step to delegate through it. */
 export const makeSteps = Effect.fnUntraced(function* (setup: StepsSetup) {
   const feed = makeFeed();
@@ -135,11 +151,10 @@ export const makeSteps = Effect.fnUntraced(function* (setup: StepsSetup) {
           concurrency: plan.concurrency,
         }).pipe(Effect.ensuring(Effect.sync(merge)));
       }
-      case "turn": {
-        const given = Predicate.isString(plan.prompt) ? plan.prompt : yield* call(plan.id, plan.prompt, input, frame);
-        const prompt = given || (Predicate.isString(input) ? input : (JSON.stringify(input) ?? ""));
-        return yield* takeTurn(harness, plan, { prompt, frame, caller });
-      }
+      case "best-of":
+        return yield* takeBest(harness, plan, frame, (turn) => promptOf(turn, input, frame));
+      case "turn":
+        return yield* takeTurn(harness, plan, { prompt: yield* promptOf(plan, input, frame), frame, caller });
     }
   });
 

@@ -5,7 +5,7 @@ import * as Fiber from "effect/Fiber";
 import * as Stream from "effect/Stream";
 import { digestOf } from "../../domain/session/digest.ts";
 import type { TurnwiseError } from "../../domain/errors.ts";
-import type { SessionEvent } from "../../domain/session/events.ts";
+import type { EventOf, SessionEvent } from "../../domain/session/events.ts";
 import { itemizer, lineOfItem } from "../../domain/workflow/items.ts";
 import { parseOutput } from "../../domain/session/output.ts";
 import type { Parent } from "../../domain/session/transcript.ts";
@@ -51,11 +51,24 @@ const runOverseer = ({ thread: { budget, meter } }: Frame, ask: Overseer["ask"])
   ask,
 });
 
+/** What a step's turn is taken with. */
+interface Taking {
+  readonly prompt: string;
+  readonly frame: Frame;
+  readonly caller?: Caller | undefined;
+  /** In a race, which has opened the session itself. */
+  readonly racing?: {
+    readonly session: Session;
+    readonly oversee: (own: Overseer) => Overseer;
+    readonly onEnd: (end: EventOf<"turn_end">) => void;
+  };
+}
+
 /** Takes a step's turn. However it is left, the turn has ended and all its events are published. */
 export const takeTurn = (
   harness: HarnessParts,
   plan: TurnPlan,
-  { prompt, frame, caller }: { readonly prompt: string; readonly frame: Frame; readonly caller: Caller | undefined },
+  { prompt, frame, caller, racing }: Taking,
 ): Effect.Effect<unknown, TurnwiseError> => {
   const { id: stepId, agentId = "native", reuse, send } = plan;
   const { thread } = frame;
@@ -72,6 +85,7 @@ export const takeTurn = (
       const { agentSessionId } = session.backend;
       if (plan.agentId !== undefined && status === "completed") harness.seen.set(plan.agentId, session.backend);
       thread.lastStepMeta = { stepId, status, stopReason, sessionId, agentSessionId, usage, costUsd, costSource };
+      racing?.onEnd(event);
     }
     // A delegate's usage is published by its caller, so that adding up the stream counts it once.
     if (plan.emit && !(caller && event.type === "usage")) harness.feed.publish({ event, items });
@@ -79,13 +93,11 @@ export const takeTurn = (
 
   const start = Effect.fnUntraced(function* (session: Session) {
     const preamble = plan.loads || notesOf.get(session)?.briefed ? "" : digestOf(frame.items.map(lineOfItem));
+    const overseer = caller ? overseerFor(caller, agentId) : runOverseer(frame, harness.ask(stepId));
     const turn = yield* session
       .reserve(preamble + prompt, send)
       .pipe(
-        Effect.provideService(
-          CurrentOverseer,
-          caller ? overseerFor(caller, agentId) : runOverseer(frame, harness.ask(stepId)),
-        ),
+        Effect.provideService(CurrentOverseer, racing?.oversee(overseer) ?? overseer),
         Effect.provideService(
           CallingStep,
           harness.delegateIn({ ...frame, held: [...frame.held, ...(reuse ? [reuse] : [])] }),
@@ -131,5 +143,6 @@ export const takeTurn = (
     return seen ? checkMeasurable(seen.kind, seen.capabilities, (caller ?? thread).budget) : Effect.void;
   });
 
-  return Effect.tapError(Effect.andThen(measurable, harness.pool.use(plan, frame, converse)), reportFailure);
+  const turn = racing ? converse(racing.session, false) : harness.pool.use(plan, frame, converse);
+  return Effect.tapError(Effect.andThen(measurable, turn), reportFailure);
 };
