@@ -15,42 +15,51 @@ const MAX_ERROR_BYTES = 2 ** 20;
 
 const endsEvent = (bytes: Buffer): boolean => ["\n\n", "\n\r\n", "\r\r"].some((blank) => bytes.includes(blank));
 
+/** Sees each piece of a body, and says whether to go on after it. If it throws, the body fails. */
+type Bound = (chunk: Uint8Array) => boolean;
+
 /** A client keeps a server-sent event until a blank line ends it, and shows nothing of it before. */
-const boundEvents = (limit: number): TransformStream<Uint8Array, Uint8Array> => {
+const boundEvents = (limit: number): Bound => {
   let open = 0;
   let ending: Uint8Array = new Uint8Array();
-  return new TransformStream({
-    transform: (chunk, out) => {
-      const bytes = Buffer.concat([ending, chunk]);
-      ending = bytes.subarray(-2);
-      open = endsEvent(bytes) ? 0 : open + chunk.length;
-      if (open <= limit) return out.enqueue(chunk);
-      const message = `One event of the server's stream is larger than ${Math.floor(limit / 2 ** 20)} MiB, which is the limit`;
-      out.error(new ModelError({ reason: "bad_reply", message }));
-    },
-  });
+  return (chunk) => {
+    const bytes = Buffer.concat([ending, chunk]);
+    ending = bytes.subarray(-2);
+    open = endsEvent(bytes) ? 0 : open + chunk.length;
+    if (open <= limit) return true;
+    const message = `One event of the server's stream is larger than ${Math.floor(limit / 2 ** 20)} MiB, which is the limit`;
+    throw new ModelError({ reason: "bad_reply", message });
+  };
 };
 
 /** A client reads all of an error's body before it looks at the status. */
-const boundError = (): TransformStream<Uint8Array, Uint8Array> => {
+const boundError = (): Bound => {
   let size = 0;
-  return new TransformStream({
-    transform: (chunk, out) => {
-      out.enqueue(chunk);
-      if ((size += chunk.length) > MAX_ERROR_BYTES) out.terminate();
-    },
-  });
+  return (chunk) => (size += chunk.length) <= MAX_ERROR_BYTES;
 };
 
-const bounded = (response: Response, maxReplyChars: Limit | undefined): Response =>
-  response.body
-    ? new Response(
-        response.body.pipeThrough(
-          response.ok ? boundEvents(Math.max(MAX_EVENT_BYTES, 8 * limitOf(maxReplyChars, 0))) : boundError(),
-        ),
-        response,
-      )
-    : response;
+// A `TransformStream` would be two more streams for each request, and twice the Promises for each piece.
+const bounded = (response: Response, maxReplyChars: Limit | undefined): Response => {
+  const reader = response.body?.getReader() as ReadableStreamDefaultReader<Uint8Array> | undefined;
+  if (reader === undefined) return response;
+  const goesOn = response.ok ? boundEvents(Math.max(MAX_EVENT_BYTES, 8 * limitOf(maxReplyChars, 0))) : boundError();
+  const pull = async (out: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
+    const { done, value } = await reader.read();
+    if (done) return out.close();
+    let more = false;
+    try {
+      more = goesOn(value);
+      out.enqueue(value);
+      if (!more) out.close();
+    } finally {
+      if (!more) await reader.cancel();
+    }
+  };
+  return new Response(
+    new ReadableStream({ pull, cancel: (why) => reader.cancel(why) }, { highWaterMark: 0 }),
+    response,
+  );
+};
 
 /** The `fetch` that a provider's client is given. */
 export const sendWith =
