@@ -1,6 +1,6 @@
 // The log only grows, so it holds turns that a rewind has left behind. These rules give the conversation that remains.
 import { conversationOf, digestOf } from "./digest.ts";
-import type { EventBody } from "./events.ts";
+import type { EventBody, SessionEvent } from "./events.ts";
 import { eventsIn, type LogEntry } from "./log.ts";
 import type { LastTurn } from "./state.ts";
 
@@ -105,3 +105,11 @@ export const turnsIn = (lineage: ReadonlyArray<LogEntry>): ReadonlyArray<LastTur
   lineage.flatMap(({ data }) =>
     data.type === "turn_end" && data.turnId !== null ? { turnId: data.turnId, status: data.status } : [],
   );
+
+/** A session's events without those of the turns that have been rewound. */
+export const remainingOf = (events: ReadonlyArray<SessionEvent>): ReadonlyArray<SessionEvent> => {
+  const last = events.findLastIndex(({ type }) => type === "rewind");
+  const rewind = events[last];
+  const kept = new Set(rewind?.type === "rewind" ? rewind.turns.map(({ turnId }) => turnId) : []);
+  return events.filter(({ turnId }, index) => index > last || turnId === null || kept.has(turnId));
+};

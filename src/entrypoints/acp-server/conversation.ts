@@ -81,7 +81,7 @@ export const openConversation = Effect.fnUntraced(function* <E, R>(
     : sessions.resume(sessionId, options);
 
   const surroundings = {
-    workdir: opening.options.workdir,
+    workdir: session.workdir,
     capabilities: peer.capabilities,
     spent: () => session.spent,
   };

@@ -12,6 +12,7 @@ import type { JsonSchemas } from "../../ports/JsonSchemas.ts";
 import type { TranscriptStore } from "../../ports/TranscriptStore.ts";
 import type { Workspace } from "../../ports/Workspace.ts";
 import { makeRegistry } from "../../services/sessions/registry.ts";
+import { remainingOf } from "../../domain/session/lineage.ts";
 import { Transcripts } from "../../services/transcripts/Transcripts.ts";
 import { SessionBackend } from "../promise/AgentSession.ts";
 import { makeCatalog } from "./catalog.ts";
@@ -105,7 +106,7 @@ export const makeMethods = Effect.fnUntraced(function* <E, R>(
         yield* catalog.check(sessionId);
         const conversation = yield* before ? reopen(before, opening) : open(opening);
         const { session, peer, surroundings } = conversation;
-        if (replay) yield* peer.update(replayOf(yield* Stream.runCollect(session.events()), surroundings));
+        if (replay) yield* peer.update(replayOf(remainingOf(yield* Stream.runCollect(session.events())), surroundings));
         return settings(conversation);
       }),
     );

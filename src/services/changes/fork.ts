@@ -25,6 +25,8 @@ export interface ForkRequest extends ForkOptions {
   readonly other?: { readonly backend: AgentBackend["Service"]; readonly source: BackendSource } | undefined;
 }
 
+const handOffsIn = (entries: ReadonlyArray<LogEntry>) => eventsIn(entries).filter((event) => event.type === "handoff");
+
 /** Stores the first records of an empty log, in one append. */
 const filled = (log: OpenLog, entries: ReadonlyArray<LogEntry>) => {
   const state = entries.reduce(reduce, log.state);
@@ -59,14 +61,11 @@ export const fork = (opener: Opener, parent: Forking, how: ForkRequest) =>
       const start = other ? { saved: [] } : branchOf(backend, before, since);
       const opened = yield* Scope.provide(openBackend(backend, setup, start, inherited), opening.backendScope);
 
-      const handOffs = eventsIn(entries).filter((event) => event.type === "handoff");
-      const first = handOffs[0]?.from ?? state.backend;
-      const then = eventsIn(before).findLast((event) => event.type === "handoff")?.to ?? first;
+      const first = handOffsIn(entries)[0]?.from ?? state.backend;
+      const then = handOffsIn(before).at(-1)?.to ?? first;
       const exact = start.branch !== undefined && opened.session.exact === true;
       const bodies: ReadonlyArray<EventBody> = [
-        ...(start.branch === undefined && (other || handOffs.length > 0)
-          ? [{ type: "handoff", from: then, to: backend.kind } as const]
-          : []),
+        ...(other || handOffsIn(since).length > 0 ? [{ type: "handoff", from: then, to: backend.kind } as const] : []),
         { type: "fork", from: state.sessionId, exact, isolated: place.workdir !== place.source },
       ];
       const envelope = {

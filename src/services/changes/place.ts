@@ -168,22 +168,34 @@ export const makePlace = Effect.fnUntraced(function* (request: PlaceRequest, par
   return { place: placeAt(workdir, snapshots, records), keep: Effect.sync(() => void (kept = true)) };
 });
 
-/**
- * The place that a log names. An isolated session stays in its copy whatever the options say, and a rewind or an apply that
- * a crash cut short is taken back.
- */
-export const restorePlace = Effect.fnUntraced(function* (request: PlaceRequest, entries: ReadonlyArray<LogEntry>) {
-  const { sessionId, options, workspace } = request;
+/** Takes back a rewind or an apply that a crash cut short, whether or not this opening wants checkpoints. */
+const revertUnfinished = Effect.fnUntraced(function* (request: PlaceRequest, entries: ReadonlyArray<LogEntry>) {
+  const [move, kept] = [unfinishedMove(entries), recordsIn(entries, "snapshots").at(-1)];
+  if (move === undefined || kept === undefined) return [];
+  const { openSnapshots } = yield* prepare(request, { snapshots: true, copy: false });
+  const snapshots = (yield* openSnapshots(kept.workdir, { path: kept.path })) as Snapshots;
+  // With its snapshots gone nothing can ever be done, and that must not keep the transcript shut.
+  yield* Effect.catchIf(
+    snapshots.revert(move),
+    ({ detail }) => detail === "pruned",
+    ({ message }) => Effect.logError(`A change to ${move.directory} was cut short, and may be half made. ${message}`),
+  );
+  return [{ type: "move_ended" } as const];
+}, Effect.scoped);
+
+/** The place that a log names. An isolated session stays in its copy, whatever the options say. */
+export const restorePlace = Effect.fnUntraced(function* (given: PlaceRequest, entries: ReadonlyArray<LogEntry>) {
+  const { sessionId, options, workspace } = given;
   const copy = recordsIn(entries, "copy").at(-1)?.path;
-  const path = recordsIn(entries, "snapshots").at(-1)?.path;
-  const move = unfinishedMove(entries);
+  const kept = recordsIn(entries, "snapshots");
+  const request = { ...given, hidden: [...given.hidden, ...kept.map(({ path }) => path)] };
   if (options.isolate && copy === undefined) {
     return yield* new InvalidOptionsError({
       message: `Session "${sessionId}" was not created isolated. Resume it without isolate, or fork it with that.`,
     });
   }
 
-  const wanted = { snapshots: Boolean(copy ?? move ?? options.checkpoints), copy: copy !== undefined };
+  const wanted = { snapshots: Boolean(copy ?? options.checkpoints), copy: copy !== undefined };
   const { source, checkpoints, openSnapshots, placeAt } = yield* prepare(request, wanted);
   const original = recordsIn(entries, "session").at(-1)?.workdir;
   if (copy !== undefined && source !== original) {
@@ -193,16 +205,11 @@ export const restorePlace = Effect.fnUntraced(function* (request: PlaceRequest, 
   const workdir = copy === undefined ? source : yield* workspace.open(copy);
   yield* checkpoints?.check(source) ?? Effect.void;
 
-  // Snapshots of another directory say nothing about this one.
-  const snapshots = yield* openSnapshots(workdir, {
-    path: recordsIn(entries, "snapshots").at(-1)?.workdir === workdir ? path : undefined,
-  });
   const records: Array<StateRecord> = entries.length === 0 ? [{ type: "session", workdir: source }] : [];
-  if (snapshots !== undefined && snapshots.path !== path)
+  records.push(...(yield* revertUnfinished(request, entries)));
+  // Snapshots of another directory say nothing about this one.
+  const snapshots = yield* openSnapshots(workdir, { path: kept.findLast((each) => each.workdir === workdir)?.path });
+  if (snapshots !== undefined && snapshots.path !== kept.at(-1)?.path)
     records.push({ type: "snapshots", path: snapshots.path, workdir });
-  if (snapshots !== undefined && move !== undefined) {
-    if (snapshots.path === path) yield* snapshots.revert(move);
-    records.push({ type: "move_ended" });
-  }
   return placeAt(workdir, snapshots, records);
 });

@@ -209,6 +209,18 @@ describe("a stored session", () => {
     expect(JSON.stringify(backend.requests.at(-1))).toContain("Write a file");
   });
 
+  it("is replayed without the turns that were rewound", async () => {
+    const [backend, transcriptStore, cwd] = [echo(), createMemoryTranscriptStore(), tempDir()];
+    const stored = await createAgentSession({ backend, transcriptStore, profile: "ask", workdir: cwd });
+    await stored.run("kept");
+    await stored.rewind((await stored.run("dropped")).turnId, { files: false });
+    await stored.run("later");
+    await stored.close();
+    const editor = await connect(backend, { transcriptStore, cwd });
+    await editor.session(stored.id).load();
+    expect(editor.said()).toBe("keptlater");
+  });
+
   it("is resumed with no replay", async () => {
     const editor = await connect(echo());
     const session = await editor.open();
