@@ -24,8 +24,11 @@ const { values: flags } = parseArgs({
 const runs = Number(flags.runs);
 const postgresUrl = process.env.POSTGRES_URL;
 const chosen = ROWS.filter(({ name }) => new RegExp(flags.only, "i").test(name));
-const possible = chosen.filter(({ store }) => store !== "postgres" || postgresUrl);
-if (possible.length < chosen.length) console.error("The PostgreSQL rows are left out: POSTGRES_URL names no server.");
+// Only Linux tells a process what its children have used.
+const supported = chosen.filter(({ work }) => work !== "checkpoint" || process.platform === "linux");
+const possible = supported.filter(({ store }) => store !== "postgres" || postgresUrl);
+if (possible.length < supported.length)
+  console.error("The PostgreSQL rows are left out: POSTGRES_URL names no server.");
 const rows = possible.map((row) =>
   flags.smoke ? { ...row, count: 3, peer: undefined, ratio: undefined, limit: undefined } : row,
 );

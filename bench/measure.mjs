@@ -1,6 +1,6 @@
 // Takes one measurement of one host, in a process of its own, and sends the figures to the parent.
 import assert from "node:assert/strict";
-import { existsSync, mkdtempSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { answerTo, SAID } from "./script.mjs";
@@ -13,6 +13,12 @@ async function cpuOf(task) {
   await task();
   const { user, system } = process.cpuUsage(start);
   return user + system;
+}
+
+/** The same for all the children that have ended, which Linux counts in hundredths of a second. */
+function childrenCpu() {
+  const [user, system] = readFileSync("/proc/self/stat", "latin1").split(") ").at(-1).split(" ").slice(13);
+  return (Number(user) + Number(system)) * 10_000;
 }
 
 /** Live bytes. Buffers and some long strings are outside V8's heap, so those count too. */
@@ -101,6 +107,23 @@ const WORK = {
   async turns() {
     await warmUp();
     return (await withSession(({ turn }) => cpuOf(() => repeat(count, () => turn("say", 0))))) / count;
+  },
+
+  /** One file changes before each. They alternate, and the programs that either side starts count. */
+  async checkpoint() {
+    const { change, snapshot, status, close } = await (await (await import(host)).checkpoints()).open(count);
+    const [rounds, totals] = [Math.min(count, 30), [0, 0]];
+    for (let round = 0; round < rounds; round++) {
+      change();
+      for (const index of round % 2 ? [1, 0] : [0, 1]) {
+        const before = childrenCpu();
+        const own = await cpuOf([snapshot, status][index]);
+        // What it costs this process to start `git status` is no part of that.
+        totals[index] += childrenCpu() - before + (index === 0 ? own : 0);
+      }
+    }
+    await close();
+    return totals.map((total) => Math.max(total, 1) / rounds);
   },
 
   firstPage: () => scaling("firstPage"),

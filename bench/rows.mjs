@@ -29,6 +29,7 @@ export const ROWS = [
   { name: "Native: delta, over the bare client", ...delta, ...floor },
   { name: "Native: tool round, over the bare client", ...round, ...floor },
   ...["file", "sqlite"].map((store) => ({ name: `ACP: turn 1,000, ${store} store`, ...ageing, store })),
+  { name: "Checkpoint: 20,000 files", work: "checkpoint", count: 20_000, unit: "ms", against: "git status", ratio: 2 },
   ...["sqlite", "postgres"].map((store) => ({ name: `Stored: first page of 10,000, ${store}`, ...firstPage, store })),
   ...["memory", "file", "sqlite", "postgres"].map((store) => ({
     name: `Stored: summary at 400 turns, ${store}`,

@@ -52,5 +52,6 @@ export async function open({ cwd, store = "memory", ...options }) {
   };
 }
 
-/** Loaded only by the rows that need it, so that it is no part of a cold import. */
+/** Loaded only by the rows that need them, so that they are no part of a cold import. */
 export const stores = () => import("./stores.mjs");
+export const checkpoints = () => import("./checkpoints.mjs");

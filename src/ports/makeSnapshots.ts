@@ -90,17 +90,14 @@ export const makeSnapshots = (store: SnapshotStore, { workdir, policy }: Snapsho
   });
 
   const changesIn = Effect.fnUntraced(function* (checkpoints: ReadonlyArray<Checkpoint>) {
-    const leadUps = ({ from, shared }: Checkpoint) => shared.map((span) => ({ from, to: span.from }));
-    const compared = yield* store.compare(checkpoints.flatMap((each) => [each, ...each.shared, ...leadUps(each)]));
-    let next = 0;
-    const take = (count: number) => compared.slice(next, (next += count)).flat();
-    return checkpoints.map(({ shared: { length } }) => {
-      const [deltas, shared, before] = [take(1), take(length), take(length)];
-      const changed = new Set(shared.map(({ path }) => path));
-      // What was out of sight for a wait may have changed in it.
-      const wasUncaptured = Tree.uncapturedIn([...shared, ...before]);
-      return { deltas, isShared: (path: string) => changed.has(path) || wasUncaptured(path) };
-    });
+    const partsOf = ({ shared, to }: Checkpoint) => shared.flatMap((span) => [span, { from: span.to, to }]);
+    const compared = yield* store.compare(checkpoints.flatMap((each) => [each, ...partsOf(each)]));
+    let at = 0;
+    const next = () => compared[at++] ?? [];
+    return checkpoints.map(({ shared }) => ({
+      deltas: next(),
+      shared: shared.map(() => ({ during: next(), afterwards: next() })),
+    }));
   });
 
   const moveOf = (directory: string, from: string, deltas: Deltas, contents: ReadonlyArray<Uint8Array> = []) =>

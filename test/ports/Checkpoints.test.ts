@@ -128,6 +128,23 @@ describe.for([
     expect(await rewind([first, forced, back])).toMatchObject({ restored: [], skipped: ["a"] });
   });
 
+  it("keeps a renamed file if what it was renamed from does not come back", async () => {
+    const { turn, rewind, write, read } = await start({ old: "0", own: "0", other: "0" });
+    const first = await turn({ a: "1", own: "1" });
+    await write({ a: "person" });
+    const second = await turn({ a: null, b: "person, edited" });
+    const third = await turn({ b: null, c: "person, edited again" });
+    const fourth = await turn(async (wait) => {
+      await wait({ d: "written in a wait" });
+      await write({ d: null, other: "written in a wait" });
+    });
+    const fifth = await turn({ old: null, e: "0, edited" });
+    await write({ old: "another" });
+    const before = await read();
+    const undone = await rewind([first, second, third, fourth, fifth]);
+    expect([undone.skipped, await read()]).toEqual([["c", "e", "old", "other"], { ...before, own: "0" }]);
+  });
+
   it("never deletes or restores what is ignored or too large at either end", async () => {
     const big = "x".repeat(101);
     const files = {

@@ -64,12 +64,15 @@ export interface Stamp {
   readonly ino: number;
 }
 
+/** More than file times can lag behind the clock. */
+export const TICK_MS = 20;
+
 /**
  * File times move in ticks, so a second write within one leaves the same stamp. What has only just changed therefore
  * gets none, and is read again next time. `since` is a time before the file was looked at.
  */
 export const stampOf = ({ ctimeMs, mtimeMs, size, ino }: fs.Stats, since: number): Stamp | undefined =>
-  since - ctimeMs > (ctimeMs % 10 === 0 ? 3000 : 100) ? { ctimeMs, mtimeMs, size, ino } : undefined;
+  since - ctimeMs > (ctimeMs % 10 === 0 ? 3000 : 5 * TICK_MS) ? { ctimeMs, mtimeMs, size, ino } : undefined;
 
 export const isUnchanged = (stamp: Stamp | undefined, stat: fs.Stats): boolean =>
   stamp?.ctimeMs === stat.ctimeMs &&

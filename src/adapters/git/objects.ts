@@ -1,6 +1,6 @@
 /**
  * Snapshots as git trees. Git knows only two modes, no empty directory and nothing of what it left out, so each entry's
- * name starts with its kind and mode: `/src/a.ts` is kept as `_src/f644 a.ts`, beside `d755 src`. That also leaves no name
+ * name starts with its kind and mode: `src/a.ts` is kept as `_src/f644 a.ts`, beside `d755 src`. That also leaves no name
  * that means something to git, such as `.gitattributes`.
  */
 import { randomUUID } from "node:crypto";
@@ -18,18 +18,18 @@ import { run, start } from "./program.ts";
 export const NOTHING = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 const KINDS = ["file", "link", "directory", "uncaptured"] as const;
 
-const nameOf = (path: string, { kind, mode }: Entry): string => {
+const nameOf = (path: string, { kind, mode, movedIn }: Entry): string => {
   const names = path.split("/");
-  const last = `${kind[0]}${mode.toString(8)} ${names.pop()}`;
+  const last = `${kind[0]}${mode.toString(8)}${movedIn ? "+" : ""} ${names.pop()}`;
   // Some gits take a backslash for a separator, and refuse the `.git` after one.
   return quoteName([...names.map((name) => `_${name}`), last].join("/").replaceAll("\\", "\\_"));
 };
 
 const parse = (name: string, id: string): readonly [string, Entry] | undefined => {
-  const [, above = "", letter, mode = "", last] = /^((?:_[^/]+\/)*)(\w)([0-7]+) ([^/]+)$/.exec(name) ?? [];
+  const [, above = "", letter, mode = "", plus, last] = /^((?:_[^/]+\/)*)(\w)([0-7]+)(\+?) ([^/]+)$/.exec(name) ?? [];
   const kind = KINDS.find((each) => each[0] === letter);
   const path = (above.replace(/_([^/]+\/)/g, "$1") + last).replaceAll("\\_", "\\");
-  return kind && [path, { kind, mode: parseInt(mode, 8), id }];
+  return kind && [path, { kind, mode: parseInt(mode, 8), id, ...(plus === "+" && { movedIn: true }) }];
 };
 
 /** What makes a snapshot of another: deltas, and the contents that they bring. */

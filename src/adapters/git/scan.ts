@@ -7,7 +7,7 @@ import { sep } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { directoryEntry, type Entry, isDirectory, isSame, UNCAPTURED } from "../../domain/changes/tree.ts";
 import { below, inheritedBy, matches, type Repositories, type Rules, withIgnoreFile } from "./ignore.ts";
-import { codeOf, idOf, isUnchanged, readRegular, type Stamp, stampOf, statOf } from "./io.ts";
+import { codeOf, TICK_MS, idOf, isUnchanged, readRegular, type Stamp, stampOf, statOf } from "./io.ts";
 import type { Edit } from "./objects.ts";
 
 /** What is known of one name. */
@@ -16,6 +16,8 @@ export interface IndexNode {
   entry: Entry | undefined;
   /** While this holds, a file's content or a directory's names need not be read again. */
   stamp: Stamp | undefined;
+  /** Tells a file that was renamed from one that is new. */
+  ino: number | undefined;
   children: Map<string, IndexNode> | undefined;
   /** The rules by which `isMatched` was judged, and whether as a directory. */
   judgedBy: string | undefined;
@@ -26,6 +28,7 @@ export interface IndexNode {
 export const emptyIndex = (): IndexNode => ({
   entry: undefined,
   stamp: undefined,
+  ino: undefined,
   children: undefined,
   judgedBy: undefined,
   judgedAsDirectory: false,
@@ -36,6 +39,9 @@ export interface ScanOptions {
   /** Real paths. */
   readonly hidden: ReadonlySet<string>;
   readonly maxFileBytes: number;
+  /** When this scan began, and when the last one did. */
+  readonly since: number;
+  readonly previously: number | undefined;
   readonly repositories: Repositories;
   readonly signal: AbortSignal;
 }
@@ -55,14 +61,31 @@ export const readEntry = (path: string, stat: fs.Stats, limit: number): readonly
 
 /** Gives the edits, and updates the index as it goes. If they are not all kept, the index is of no more use. */
 export async function* scan(directory: string, index: IndexNode, options: ScanOptions): AsyncGenerator<Edit> {
-  const { maxFileBytes, repositories, signal } = options;
+  const { maxFileBytes, since, previously = 0, repositories, signal } = options;
   const hidden = new Set([...options.hidden].filter((path) => path.startsWith(directory + sep)));
-  const since = Date.now();
   const edits: Array<Edit> = [];
 
+  /** The files of the last snapshot by their inodes, each with whether it was moved in. It is filled only if need be. */
+  const inodes = new Map<number, boolean>();
+  let hasAllInodes = false;
+  const note = ({ ino, entry }: IndexNode) => ino === undefined || inodes.has(ino) || inodes.set(ino, !!entry?.movedIn);
+  const noteAll = (node: IndexNode): void => (note(node), node.children?.forEach(noteAll));
+
+  /** A file that is older than the last snapshot, and yet was not in it, has been moved in from out of sight. */
+  const isMovedIn = (node: IndexNode, { ino, birthtimeMs }: fs.Stats): boolean => {
+    if (birthtimeMs <= 0 || birthtimeMs >= previously - TICK_MS) return false;
+    if (node.ino === ino) return node.entry?.movedIn === true;
+    if (!hasAllInodes) noteAll(index);
+    hasAllInodes = true;
+    return inodes.get(ino) ?? true;
+  };
+
   const set = (node: IndexNode, path: string, entry: Entry | undefined): void => {
-    if (!isSame(node.entry, entry) || node.entry?.mode !== entry?.mode)
-      edits.push({ path, before: node.entry, after: entry });
+    const before = node.entry;
+    if (!isSame(before, entry) || before?.mode !== entry?.mode || before?.movedIn !== entry?.movedIn)
+      edits.push({ path, before, after: entry });
+    note(node);
+    node.ino = undefined;
     node.entry = entry;
     if (isDirectory(entry)) return;
     for (const [name, child] of node.children ?? []) set(child, `${path}/${name}`, undefined);
@@ -102,8 +125,8 @@ export async function* scan(directory: string, index: IndexNode, options: ScanOp
     if (isUnchanged(node.stamp, stat)) return;
     const [entry, bytes] = readEntry(full, stat, maxFileBytes);
     if (bytes !== undefined && entry.id !== node.entry?.id) edits.push(bytes);
-    set(node, prefix + name, entry);
-    if (bytes !== undefined) node.stamp = stampOf(stat, since);
+    set(node, prefix + name, bytes !== undefined && isMovedIn(node, stat) ? { ...entry, movedIn: true } : entry);
+    if (bytes !== undefined) [node.ino, node.stamp] = [stat.ino, stampOf(stat, since)];
   };
 
   list(index, "", directory, fs.statSync(directory));

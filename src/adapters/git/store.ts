@@ -18,6 +18,8 @@ interface Index {
   readonly id: string;
   readonly ref: string;
   readonly root: IndexNode;
+  /** When the scan began. */
+  readonly since: number;
 }
 
 const INDEX = "scanned-1";
@@ -66,9 +68,17 @@ export const openStore = Effect.fnUntraced(function* (
       const last = directory === workdir ? takeIndex() : undefined;
       const root = last?.root ?? emptyIndex();
       const hidden = new Set([...options.hidden, dirname(path)]);
-      const edits = scan(directory, root, { hidden, maxFileBytes, repositories, signal });
+      const since = Date.now();
+      const edits = scan(directory, root, {
+        hidden,
+        maxFileBytes,
+        since,
+        previously: last?.since,
+        repositories,
+        signal,
+      });
       const first = await edits.next();
-      if (first.done && last !== undefined && !options.pinned) return (kept = last).id;
+      if (first.done && last !== undefined && !options.pinned) return (kept = { ...last, since }).id;
 
       const all = async function* () {
         if (!first.done) yield first.value;
@@ -76,7 +86,7 @@ export const openStore = Effect.fnUntraced(function* (
       };
       const ref = await Directory.nextRef(path, options.pinned);
       const id = await Objects.write(path, { ref, base: last?.id ?? Objects.NOTHING }, all(), signal);
-      if (directory === workdir) kept = { workdir, id, ref, root };
+      if (directory === workdir) kept = { workdir, id, ref, root, since };
       return id;
     });
 

@@ -1,35 +1,85 @@
 // What a rewind restores, and what it skips.
-import { type Delta, type Entry, fit, isOfFile, isSame, known, stateOf, type Tree, uncapturedIn } from "./tree.ts";
+import * as Tree from "./tree.ts";
+
+type Deltas = ReadonlyArray<Tree.Delta>;
+type State = Tree.Entry | undefined;
 
 /** What happened in one checkpoint. */
 export interface Changes {
-  readonly deltas: ReadonlyArray<Delta>;
-  /** Whether someone else may have changed a path meanwhile. */
-  readonly isShared: (path: string) => boolean;
+  readonly deltas: Deltas;
+  /** For each part in which someone else may have been writing: what changed in it, and from then to the checkpoint's end. */
+  readonly shared: ReadonlyArray<{ readonly during: Deltas; readonly afterwards: Deltas }>;
 }
 
 /** One path, as far as the checkpoints have been followed. */
 interface History {
   /** What a rewind would put back. */
-  target: Entry | undefined;
-  latest: Entry | undefined;
+  target: State;
+  latest: State;
   /** Each state that it has been in, and whether that may hold someone else's work. A later rewind can return to any. */
   readonly contested: Map<string, boolean>;
 }
 
 /** Whether going back from `entry` could lose someone else's work. */
-const isContested = ({ target, contested }: History, entry: Entry | undefined): boolean =>
-  !isSame(entry, target) && contested.get(stateOf(entry)) === true;
+const isContested = ({ target, contested }: History, entry: State): boolean =>
+  !Tree.isSame(entry, target) && contested.get(Tree.stateOf(entry)) === true;
 
-const follow = (history: History, { before, after }: Delta, isShared: boolean): void => {
-  if (!isSame(before, history.latest)) {
+/** Adds a change to a history, and says whether it took the place of someone else's work. */
+const follow = (history: History, { before, after }: Tree.Delta, isShared: boolean): boolean => {
+  if (!Tree.isSame(before, history.latest)) {
     // Someone else has been here. If all before that has cancelled out, their work is the state to go back to.
-    if (isSame(history.latest, history.target)) history.target = before;
-    else history.contested.set(stateOf(before), true);
+    if (Tree.isSame(history.latest, history.target)) history.target = before;
+    else history.contested.set(Tree.stateOf(before), true);
   }
-  const state = stateOf(after);
-  history.contested.set(state, isShared || (history.contested.get(state) ?? isContested(history, before)));
+  const [state, displaces] = [Tree.stateOf(after), isContested(history, before)];
+  const cameFromElsewhere = after?.movedIn === true && before?.movedIn !== true;
+  history.contested.set(state, isShared || cameFromElsewhere || (history.contested.get(state) ?? displaces));
   history.latest = after;
+  return displaces;
+};
+
+/** A checkpoint's real changes, and the changes in it to files that someone else had written. */
+interface Followed {
+  readonly deltas: Deltas;
+  readonly displaced: Deltas;
+}
+
+const followAll = (histories: Map<string, History>, changes: Changes): Followed => {
+  const changed = new Set(changes.shared.flatMap(({ during }) => during.map(({ path }) => path)));
+  // What was out of sight for a wait may have changed in it.
+  const wasUncaptured = Tree.uncapturedIn(changes.shared.flatMap((part) => [...part.during, ...part.afterwards]));
+  const displaced = changes.shared.flatMap(({ afterwards }) =>
+    Tree.known(afterwards).filter(({ path }) => changed.has(path)),
+  );
+  const deltas = Tree.known(changes.deltas);
+  for (const delta of deltas) {
+    const { path, before } = delta;
+    const history = histories.get(path) ?? { target: before, latest: before, contested: new Map() };
+    histories.set(path, history);
+    if (follow(history, delta, changed.has(path) || wasUncaptured(path))) displaced.push(delta);
+  }
+  return { deltas, displaced };
+};
+
+/**
+ * The paths that may hold the only copy of a file which the rewind does not bring back. If a turn removed such a file, any
+ * that it added may be the same one, renamed and edited.
+ */
+const possibleRenames = (followed: ReadonlyArray<Followed>, skipped: Deltas): ReadonlySet<string> => {
+  const stays = new Set(skipped.map(({ path }) => path));
+  const renames = new Set<string>();
+  for (const { deltas, displaced } of followed) {
+    const lost = [...displaced, ...deltas.filter(({ path }) => stays.has(path) || renames.has(path))].filter(
+      ({ before }) => Tree.hasContent(before) && before.id !== Tree.EMPTY_ID,
+    );
+    const ids = new Set(lost.map(({ before }) => before?.id));
+    const isAnyRemoved = lost.some(({ after }) => !Tree.hasContent(after));
+    for (const { path, before, after } of deltas) {
+      if (Tree.hasContent(after) && (ids.has(after.id) || (isAnyRemoved && !Tree.hasContent(before))))
+        renames.add(path);
+    }
+  }
+  return renames;
 };
 
 /** All that decides a rewind. */
@@ -37,39 +87,41 @@ export interface RewindFacts {
   /** Oldest first. */
   readonly checkpoints: ReadonlyArray<Changes>;
   /** From the start of the first to `now`. */
-  readonly overall: ReadonlyArray<Delta>;
-  readonly now: Tree;
-  readonly isProtected: (delta: Delta) => boolean;
+  readonly overall: Deltas;
+  readonly now: Tree.Tree;
+  readonly isProtected: (delta: Tree.Delta) => boolean;
   readonly force: boolean;
 }
 
 /** The deltas that undo the checkpoints, and the files that are left as they are. */
-export const decideRewind = ({
-  checkpoints,
-  overall,
-  now,
-  isProtected,
-  force,
-}: RewindFacts): { readonly deltas: ReadonlyArray<Delta>; readonly skipped: ReadonlyArray<string> } => {
+export const decideRewind = (
+  facts: RewindFacts,
+): { readonly deltas: Deltas; readonly skipped: ReadonlyArray<string> } => {
+  const { now, isProtected, force } = facts;
   const histories = new Map<string, History>();
-  for (const { deltas, isShared } of checkpoints) {
-    for (const delta of known(deltas)) {
-      const history = histories.get(delta.path) ?? { target: delta.before, latest: delta.before, contested: new Map() };
-      histories.set(delta.path, history);
-      follow(history, delta, isShared(delta.path));
-    }
+  const followed = facts.checkpoints.map((changes) => followAll(histories, changes));
+
+  const wasUncaptured = Tree.uncapturedIn(facts.overall);
+  const [wanted, skipped]: [Array<Tree.Delta>, Array<Tree.Delta>] = [[], []];
+  for (const [path, history] of histories) {
+    const { target, latest } = history;
+    const delta = { path, before: now.get(path), after: target };
+    if (Tree.isSame(latest, target) || Tree.isSame(delta.before, target)) continue;
+    const isOurs = Tree.isSame(delta.before, latest) && !isContested(history, latest);
+    if ((isOurs || force) && !isProtected(delta) && !wasUncaptured(path)) wanted.push(delta);
+    else skipped.push({ ...delta, before: latest });
   }
 
-  const wasUncaptured = uncapturedIn(overall);
-  const [wanted, skipped]: [Array<Delta>, Array<Delta>] = [[], []];
-  for (const [path, history] of histories) {
-    const delta = { path, before: now.get(path), after: history.target };
-    if (isSame(history.latest, history.target) || isSame(delta.before, delta.after)) continue;
-    const isOurs = isSame(delta.before, history.latest) && !isContested(history, history.latest);
-    if ((isOurs || force) && !isProtected(delta) && !wasUncaptured(path)) wanted.push(delta);
-    else skipped.push({ ...delta, before: history.latest });
+  // Each file that stays can keep another from coming back.
+  for (let rest: Deltas = wanted; ;) {
+    const { deltas, blocked } = Tree.fit(now, rest);
+    const renames = force ? new Set() : possibleRenames(followed, [...skipped, ...blocked]);
+    const isHeld = ({ path, before }: Tree.Delta) => renames.has(path) && Tree.hasContent(before);
+    if (!rest.some(isHeld)) {
+      const left = [...skipped, ...blocked].filter(Tree.isOfFile);
+      return { deltas, skipped: left.map(({ path }) => path).toSorted() };
+    }
+    for (const delta of rest) if (isHeld(delta)) skipped.push(delta);
+    rest = rest.filter((delta) => !isHeld(delta));
   }
-  const { deltas, blocked } = fit(now, wanted);
-  const left = [...skipped, ...blocked].filter(isOfFile);
-  return { deltas, skipped: left.map(({ path }) => path).toSorted() };
 };

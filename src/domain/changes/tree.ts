@@ -7,6 +7,8 @@ export interface Entry {
   readonly mode: number;
   /** Git's id for the content of a file or the target of a link. */
   readonly id: string;
+  /** It was moved here from where no snapshot had it, such as an ignored name. Deleting it would undo more than that. */
+  readonly movedIn?: true;
 }
 
 /** A snapshot's entries, by their relative paths. */
