@@ -1,3 +1,4 @@
+import { execSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -22,6 +23,9 @@ afterEach(() => void vi.unstubAllEnvs());
 
 const running = (command: string, options = {}) =>
   scriptedModelBackend([{ tool: { name: "Bash", input: { command } } }, "Done."], options);
+
+const COMMIT = "git -c user.name=A -c user.email=a@example.com commit -qam";
+const sh = (cwd: string, command: string) => execSync(command, { cwd, env: { PATH: process.env.PATH } }).toString();
 
 /** Not under /tmp, which a sandbox would hide whatever the policy says. */
 function rig(files: Record<string, string> = {}) {
@@ -58,6 +62,15 @@ it("checks each copy by a command, whose own files are not applied", async () =>
   expect([readdirSync(workdir), readFileSync(join(workdir, "sum.txt"), "utf8")]).toEqual([["sum.txt"], "5\n"]);
   await ended[Symbol.asyncDispose]();
   expect(readdirSync(copies)).toEqual([]);
+});
+
+it("lets an attempt commit in the copy of a linked worktree, and not in its repository", async () => {
+  const { checked, workdir: main } = rig();
+  const workdir = join(tempDir({}, "/var/tmp"), "linked");
+  sh(main, `git init -q && git add . && ${COMMIT} First && git worktree add -q ${workdir}`);
+  const backends = [running(`echo 5 > sum.txt && ${COMMIT} Second`)];
+  expect((await checked({ workdir, backends, check: "git log --format=%s" }))?.output).toBe("Second\nFirst");
+  expect(sh(main, "git log --all --format=%s")).toBe("First\n");
 });
 
 it("keeps a check from the source, the other copies, what is hidden and the host's keys", async () => {
