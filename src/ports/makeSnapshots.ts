@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope";
 import type { Checkpoint, Span } from "../domain/changes/checkpoint.ts";
 import { decideMerge } from "../domain/changes/merge.ts";
 import { describeChange, type FileDelta, patchOf } from "../domain/changes/patch.ts";
-import { decideRewind } from "../domain/changes/rewind.ts";
+import { type Changes, decideRewind } from "../domain/changes/rewind.ts";
 import * as Tree from "../domain/changes/tree.ts";
 import { CheckpointError } from "../domain/errors.ts";
 import { accessTo, isWithinRoots } from "../domain/permissions/paths.ts";
@@ -22,9 +22,18 @@ const MAX_PATCH_CHARS = 32 * 1024 * 1024;
 export const pruned = (): CheckpointError =>
   new CheckpointError({ message: "The checkpoint is no longer kept: it was pruned or removed.", detail: "pruned" });
 
+/** What a snapshot leaves out, and how long it is kept. */
+export interface CaptureOptions {
+  /** Real paths. */
+  readonly hidden: ReadonlyArray<string>;
+  /** Relative paths that no pattern ignores. */
+  readonly unignored: ReadonlySet<string>;
+  readonly pinned: boolean;
+}
+
 /** Where one session's snapshots are kept, and the files that they are of. */
 export interface SnapshotStore extends Pick<Snapshots, "path" | "claim"> {
-  readonly capture: (directory: string, options: { hidden: ReadonlyArray<string>; pinned: boolean }) => Attempt<string>;
+  readonly capture: (directory: string, options: CaptureOptions) => Attempt<string>;
   /** Keeps a snapshot that differs from `base` by these deltas. `contents` has what no snapshot has yet. */
   readonly derive: (base: string, deltas: Deltas, contents: ReadonlyArray<Uint8Array>) => Attempt<string>;
   readonly list: (id: string) => Attempt<Tree.Tree>;
@@ -48,8 +57,8 @@ const changedSince = ({ path }: Tree.Delta) =>
 
 /** A session's snapshots, on a store. */
 export const makeSnapshots = (store: SnapshotStore, { workdir, policy }: SnapshotsRequest): Snapshots => {
-  const capture = (directory: string, pinned = false) =>
-    Effect.flatMap(policy(directory), ({ hidden }) => store.capture(directory, { hidden, pinned }));
+  const capture = (directory: string, pinned = false, unignored = new Set<string>()) =>
+    Effect.flatMap(policy(directory), ({ hidden }) => store.capture(directory, { hidden, unignored, pinned }));
 
   const compare = (span: Span) => Effect.map(store.compare([span]), (all) => all.flat());
 
@@ -107,12 +116,36 @@ export const makeSnapshots = (store: SnapshotStore, { workdir, policy }: Snapsho
       to,
     }));
 
+  /**
+   * The workdir as it is now. A rewind can write a file along with an ignore file that names it, and must still be undone.
+   * So what a checkpoint changed is captured, unless an ignore file has changed since.
+   */
+  const captureFor = Effect.fnUntraced(function* (
+    checkpoints: ReadonlyArray<Checkpoint>,
+    changes: ReadonlyArray<Changes>,
+  ) {
+    const plain = yield* capture(workdir);
+    const now = yield* store.list(plain);
+    const outOfSight = changes.map(({ deltas }) =>
+      Tree.known(deltas)
+        .map(({ path }) => [...Tree.ancestorsOf(path), path])
+        .filter((way) => way.some((path) => Tree.isUncaptured(now.get(path))))
+        .flat(),
+    );
+    if (outOfSight.flat().length === 0) return { from: plain, now };
+    const since = yield* store.compare(checkpoints.map(({ to }) => ({ from: to, to: plain })));
+    const unignored = outOfSight.filter((_, at) => !since[at]?.some(({ path }) => /(^|\/)\.gitignore$/.test(path)));
+    const from = yield* capture(workdir, false, new Set(unignored.flat()));
+    return { from, now: yield* store.list(from) };
+  });
+
   const planRewind: Snapshots["planRewind"] = Effect.fnUntraced(function* (checkpoints, { force }) {
-    const from = yield* capture(workdir);
+    const changes = yield* changesIn(checkpoints);
+    const { from, now } = yield* captureFor(checkpoints, changes);
     const { deltas, skipped } = decideRewind({
-      checkpoints: yield* changesIn(checkpoints),
+      checkpoints: changes,
       overall: yield* compare({ from: checkpoints[0]?.from ?? from, to: from }),
-      now: yield* store.list(from),
+      now,
       isProtected: yield* protectionIn(workdir),
       force,
     });

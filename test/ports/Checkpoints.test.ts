@@ -163,6 +163,26 @@ describe.for([
     expect(await read()).toEqual({ ...files, ".env": "key 2", note: "1", grows: big, shrinks: "1", huge: big });
   });
 
+  it("undoes a rewind that wrote a file along with the rule that ignores it", async () => {
+    const { turn, rewind, write, read } = await start({ ".gitignore": "out" });
+    const first = await turn({ ".gitignore": "" });
+    await write({ "out/a": "0" });
+    const second = await turn({ "out/a": "1", "out/b": "1" });
+    await write({ "out/a": "person" });
+    const before = await read();
+    const forced = await rewind([first, second], true);
+    expect(await read()).toEqual({ ".gitignore": "out", "out/a": "0" });
+    await rewind([forced]);
+    expect(await read()).toEqual(before);
+  });
+
+  it("skips a file that someone has ignored since, even if forced", async () => {
+    const { turn, rewind, write } = await start({});
+    const first = await turn({ a: "1" });
+    await write({ ".gitignore": "a" });
+    expect(await rewind([first], true)).toMatchObject({ restored: [], skipped: ["a"] });
+  });
+
   it("keeps a directory that holds anything uncaptured or anyone else's", async () => {
     const { turn, rewind, write, read } = await start({ ".gitignore": "*.log", was: "file" });
     const first = await turn({ was: null, "was/x": "1", "was/a.log": "log", "new/x": "1" });

@@ -38,6 +38,7 @@ export const emptyIndex = (): IndexNode => ({
 export interface ScanOptions {
   /** Real paths. */
   readonly hidden: ReadonlySet<string>;
+  readonly unignored: ReadonlySet<string>;
   readonly maxFileBytes: number;
   /** When this scan began, and when the last one did. */
   readonly since: number;
@@ -61,7 +62,7 @@ export const readEntry = (path: string, stat: fs.Stats, limit: number): readonly
 
 /** Gives the edits, and updates the index as it goes. If they are not all kept, the index is of no more use. */
 export async function* scan(directory: string, index: IndexNode, options: ScanOptions): AsyncGenerator<Edit> {
-  const { maxFileBytes, since, previously = 0, repositories, signal } = options;
+  const { unignored, maxFileBytes, since, previously = 0, repositories, signal } = options;
   const hidden = new Set([...options.hidden].filter((path) => path.startsWith(directory + sep)));
   const edits: Array<Edit> = [];
 
@@ -100,13 +101,13 @@ export async function* scan(directory: string, index: IndexNode, options: ScanOp
     node.stamp = stampOf(stat, since);
   };
 
-  const isIgnored = (node: IndexNode, name: string, rules: Rules, asDirectory: boolean): boolean => {
+  const isIgnored = (node: IndexNode, prefix: string, name: string, rules: Rules, asDirectory: boolean): boolean => {
     if (node.judgedBy !== rules.key || node.judgedAsDirectory !== asDirectory) {
       node.isMatched = matches(rules, name, asDirectory);
       node.judgedBy = rules.key;
       node.judgedAsDirectory = asDirectory;
     }
-    return node.isMatched && !rules.isTracked(rules.scope + name);
+    return node.isMatched && !unignored.has(prefix + name) && !rules.isTracked(rules.scope + name);
   };
 
   const visit = (node: IndexNode, prefix: string, name: string, full: string, rules: Rules): void => {
@@ -116,7 +117,7 @@ export async function* scan(directory: string, index: IndexNode, options: ScanOp
     if (stat === undefined) return set(node, prefix + name, undefined);
     const asDirectory = stat.isDirectory();
     const isLeftOut = (name.length === 4 && name.toLowerCase() === ".git") || (hidden.size > 0 && hidden.has(full));
-    if (isLeftOut || isIgnored(node, name, rules, asDirectory) || (stat.size > maxFileBytes && stat.isFile()))
+    if (isLeftOut || isIgnored(node, prefix, name, rules, asDirectory) || (stat.size > maxFileBytes && stat.isFile()))
       return set(node, prefix + name, UNCAPTURED);
     if (asDirectory) {
       list(node, `${prefix}${name}/`, full, stat);

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { deserialize, serialize } from "node:v8";
 import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
+import * as Struct from "effect/Struct";
 import type { SnapshotsRequest } from "../../ports/Checkpoints.ts";
 import { DEFAULT_MAX_FILE_BYTES, type SnapshotStore } from "../../ports/makeSnapshots.ts";
 import * as Directory from "./directory.ts";
@@ -70,6 +71,7 @@ export const openStore = Effect.fnUntraced(function* (
       const hidden = new Set([...options.hidden, dirname(path)]);
       const since = Date.now();
       const edits = scan(directory, root, {
+        ...options,
         hidden,
         maxFileBytes,
         since,
@@ -94,9 +96,15 @@ export const openStore = Effect.fnUntraced(function* (
     path,
     capture,
     derive: (base, deltas, contents) =>
-      use(async (signal) =>
-        Objects.write(path, { ref: await Directory.nextRef(path, false), base }, [...contents, ...deltas], signal),
-      ),
+      use(async (signal) => {
+        // What a move writes comes from a snapshot, however it first came there.
+        const written = deltas.map((delta) => ({
+          ...delta,
+          after: delta.after && Struct.omit(delta.after, ["movedIn"]),
+        }));
+        const ref = await Directory.nextRef(path, false);
+        return Objects.write(path, { ref, base }, [...contents, ...written], signal);
+      }),
     compare,
     list: (id) =>
       Effect.map(

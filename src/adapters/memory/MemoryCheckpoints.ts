@@ -69,7 +69,8 @@ const storeOn = (fs: FileSystem, kept: Kept, request: SnapshotsRequest): Omit<Sn
         );
         for (const { name, type } of yield* fs.readDirectoryEntries(absolute(directory, prefix))) {
           const [path, full] = [prefix + name, absolute(directory, prefix, name)];
-          const isExcluded = PathFilter.excludes(filter, path, { directory: type === "Directory" });
+          const isExcluded =
+            !options.unignored.has(path) && PathFilter.excludes(filter, path, { directory: type === "Directory" });
           const isLeftOut = isExcluded || name === ".git" || options.hidden.includes(full);
           const entry = isLeftOut ? Tree.UNCAPTURED : yield* inspect(full);
           if (entry !== undefined) tree.set(path, entry);
