@@ -36,9 +36,13 @@ const build = (request: PolicyRequest, credentials: ReadonlyArray<string>): Acce
   ];
   const hidden = [...secret.filter((path) => !opened.includes(path) && !shown.includes(path)), ...real(sandbox.hidden)];
 
+  // A package's copy comes with its repository, below the directory of copies that the session itself hides.
+  const own = real(request.hidden, cwd).filter((path) => !real(sandbox.hidden).includes(path));
+  const isHidden = (top: string) =>
+    hidden.some((path) => path === top || (isWithinRoots(top, [path]) && !own.includes(path)));
   // A repository of someone's whole home directory, or of the whole machine, is not the project's.
   const isProject = (top: string) =>
-    top !== dirname(top) && ![...real(homes), ...PRIVATE_DIRECTORIES].includes(top) && !isWithinRoots(top, hidden);
+    top !== dirname(top) && ![...real(homes), ...PRIVATE_DIRECTORIES].includes(top) && !isHidden(top);
   const tops = [sandbox.strict ? [] : (enclosingCheckout(workdir) ?? [])].flat().filter(isProject);
   const layouts = [workdir, ...tops].map(gitLayout);
   const shared = [

@@ -73,6 +73,15 @@ it("lets an attempt commit in the copy of a linked worktree, and not in its repo
   expect(sh(main, "git log --all --format=%s")).toBe("First\n");
 });
 
+it("shows a package's attempt the rest of its copied repository, read-only", async () => {
+  const { checked, workdir: top } = rig({ "packages/app/a.txt": "a\n" });
+  sh(top, `git init -q && git add . && ${COMMIT} First`);
+  const backends = [running(`echo b > a.txt && ${COMMIT} Second`)];
+  const check = "test ! -w ../../sum.txt && cat ../../sum.txt && git log --format=%s";
+  expect((await checked({ workdir: join(top, "packages/app"), backends, check }))?.output).toBe("6\nSecond\nFirst");
+  expect(sh(top, "git log --all --format=%s")).toBe("First\n");
+});
+
 it("keeps a check from the source, the other copies, what is hidden and the host's keys", async () => {
   vi.stubEnv("OPENAI_API_KEY", "a-key-of-the-host");
   const { checked, workdir, copies, transcripts } = rig({ ".env": "SECRET=1\n" });
