@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema";
 import { invoke } from "./callbacks.ts";
-import { describeIssues } from "./validation.ts";
+import { describeIssues, describeSchemaError } from "./validation.ts";
 
 /** An application's own schema: any Standard Schema, or an Effect Schema as it is. */
 export type AnySchema<A = unknown> = StandardSchemaV1<unknown, A> | Schema.ConstraintDecoder<A>;
@@ -22,15 +22,18 @@ export const jsonSchemaOf = (schema: AnySchema): Record<string, unknown> | undef
   return jsonSchema?.input({ target: "draft-2020-12" });
 };
 
-// Effect's JSON Schema describes the schema's JSON codec, in which a date is a string and an optional field may be null.
-const standardOf = <A>(schema: AnySchema<A>): StandardSchemaV1<unknown, A> =>
-  "~standard" in schema && "validate" in schema["~standard"]
-    ? (schema as StandardSchemaV1<unknown, A>)
-    : Schema.toStandardSchemaV1(Schema.toCodecJson(schema as Schema.Codec<A, unknown>));
+const hasValidate = <A>(schema: AnySchema<A>): schema is StandardSchemaV1<unknown, A> =>
+  "~standard" in schema && "validate" in schema["~standard"];
 
-/** What a schema makes of some JSON. It fails with what is wrong. */
+/** What a schema makes of some JSON. It fails with what is wrong, and a defect in an Effect Schema stays one. */
 export const decodeJson = <A>(schema: AnySchema<A>, json: unknown): Effect.Effect<A, string> =>
-  Effect.flatMap(
-    invoke(() => standardOf(schema)["~standard"].validate(json)),
-    (result) => (result.issues ? Effect.fail(describeIssues(result.issues)) : Effect.succeed(result.value)),
-  );
+  hasValidate(schema)
+    ? Effect.flatMap(
+        invoke(() => schema["~standard"].validate(json)),
+        (result) => (result.issues ? Effect.fail(describeIssues(result.issues)) : Effect.succeed(result.value)),
+      )
+    : Effect.suspend(() => {
+        // Effect's JSON Schema describes this codec, in which a date is a string and an optional field may be null.
+        const codec = Schema.toCodecJson(schema as Schema.Codec<A, unknown>);
+        return Effect.mapError(Schema.decodeUnknownEffect(codec)(json, { errors: "all" }), describeSchemaError);
+      });

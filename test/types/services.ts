@@ -2,6 +2,7 @@
 import { Context, Effect, Layer, Schema, type Scope, Stream } from "effect";
 import { type AgentSessionOptions, createAgentSession } from "turnwise";
 import { defineTool, type Session, type SessionOptions, Sessions } from "turnwise/effect";
+import { createHttpHandler } from "turnwise/server";
 import { z } from "zod";
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
@@ -65,6 +66,20 @@ is<[Scope.Scope]>()(
 );
 is<[Scope.Scope]>()(needs(sessions.create(untyped())));
 
+// So do options whose type was taken from the function.
+declare const taken: [Parameters<typeof sessions.create>[0], Parameters<Session["send"]>[1]];
+is<[Scope.Scope]>()(needs(sessions.create(taken[0])));
+is<[never]>()(needs(Stream.runDrain(session.send("Go", taken[1]))));
+
+const whole: Parameters<typeof createAgentSession>[0] = { ...base, services: Layer.empty };
+void createAgentSession(whole);
+
+// And so do wrappers, with and without annotations.
+Sessions.of({
+  create: (options: SessionOptions) => sessions.create(options),
+  resume: (id, options) => sessions.resume(id, options),
+});
+
 // A missing service does not compile.
 const withTicket = Effect.scoped(sessions.create({ profile, tools: [ticket] }));
 void Effect.runPromise(Effect.provide(withTicket, DbLayer));
@@ -77,6 +92,10 @@ void createAgentSession({ ...base, tools: [ticket, plain], services: DbLayer });
 void createAgentSession({ ...base, tools: [ticket] });
 // @ts-expect-error Mail is missing
 void createAgentSession({ ...base, tools: [ticket, mail], services: DbLayer });
+const served = { ...base, token: "t", session: { profile, tools: [ticket] } } as const;
+void createHttpHandler({ ...served, services: DbLayer, beforeTurn: () => Db.use((db) => db.describe("")) });
+// @ts-expect-error Db is missing
+void createHttpHandler(served);
 // @ts-expect-error an unknown option
 void sessions.create({ profile, tool: [] });
 // @ts-expect-error the input has no such field

@@ -52,6 +52,35 @@ it.live("each session uses the Credentials around its create, resume or handOff,
   }),
 );
 
+it.live("a rewind and a fork stay on the session's key, wherever they are asked for", () =>
+  Effect.gen(function* () {
+    const { keyUsedBy, within } = yield* application();
+    const session = yield* within(Effect.provide(create(), keyOf("alice")));
+    yield* keyUsedBy(session);
+    yield* Effect.provide(session.rewind(session.lastTurn!.turnId, { files: false }), keyOf("bob"));
+    const fork = yield* Effect.provide(session.fork(), keyOf("bob"));
+    expect([yield* keyUsedBy(session), yield* keyUsedBy(fork)]).toEqual(["key-of-alice", "key-of-alice"]);
+  }),
+);
+
+it.live("a hand-off to a layer that the application has built already uses the key that it is given now", () =>
+  Effect.gen(function* () {
+    const server = yield* Effect.promise(() => strictServer());
+    server.script({ text: "Done" });
+    const shared = NativeBackend.layer({ ...optionsFor("anthropic", server.url), credentials: undefined });
+    const app = MemorySessions.layer.pipe(
+      Layer.provide(Layer.provide(shared, keyOf("the-app"))),
+      Layer.provideMerge(MemoryHost.layer),
+    );
+    yield* Effect.gen(function* () {
+      const session = yield* create();
+      yield* session.handOff(Layer.provide(shared, keyOf("alice")));
+      yield* session.run("Go");
+    }).pipe(Effect.provide(app));
+    expect(server.turns()[0]!.headers["x-api-key"]).toBe("key-of-alice");
+  }),
+);
+
 it.live("a session whose own Credentials lack the provider does not fall back on the layer's key", () =>
   Effect.gen(function* () {
     const { within } = yield* application();

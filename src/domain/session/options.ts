@@ -67,7 +67,7 @@ export interface SessionOptions<R = never> extends Omit<typeof SessionOptions.Ty
 
 /** `SessionOptions` with a type for each callback, since TypeScript infers one `R` from one place only. */
 export interface OptionsWith<Tool, Before, On> extends Omit<SessionOptions, "tools" | keyof Hooks>, Hooks<Before, On> {
-  readonly tools?: ReadonlyArray<Tool> | undefined;
+  readonly tools?: ReadonlyArray<Tool | EmbedderTool> | undefined;
 }
 
 /** What one turn takes besides its text. Each permission option replaces the session's, for this turn. */

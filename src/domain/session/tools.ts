@@ -9,8 +9,8 @@ import { callback } from "../validation.ts";
 /** What a callback of yours may return: a value, a Promise or an Effect that requires `R`. */
 export type Awaitable<A, R = never> = A | PromiseLike<A> | Effect.Effect<A, unknown, R>;
 
-/** What a caller must provide for callbacks that require `R`. Each call has a scope of its own, and `any` asks for nothing. */
-export type Needs<R> = 0 extends 1 & R ? never : Exclude<R, Scope.Scope>;
+/** What a caller must provide for callbacks that require `R`. Each call has a scope of its own, and `any` or `unknown` names none. */
+export type Needs<R> = unknown extends R ? never : Exclude<R, Scope.Scope>;
 
 /** What a tool hands back to the model. */
 export const ToolOutput = Schema.Struct({ content: Schema.String, isError: Schema.optional(Schema.Boolean) });

@@ -62,12 +62,15 @@ const startsAnswer = (event: EventBody): boolean =>
 const answerEvents = (events: ReadonlyArray<EventBody>): ReadonlyArray<EventBody> =>
   events.slice(events.findLastIndex(startsAnswer) + 1);
 
-/** Where a structured answer is looked for: the last round of the answer, or else all of the turn's text. */
-export const finalAnswerOf = (events: ReadonlyArray<EventBody>): string => {
+/**
+ * Where a structured answer is looked for: the last round of the answer. If that is empty and cannot be sent back,
+ * all of the turn's text is, although what came before a tool call may have been only a plan.
+ */
+export const finalAnswerOf = (events: ReadonlyArray<EventBody>, canRepair: boolean): string => {
   const answer = answerEvents(events);
   const round = answer.findLast((event) => event.type === "text_delta")?.round;
   const before = answer.findLastIndex((event) => event.type === "text_delta" && event.round !== round);
-  return outputOf(answer.slice(before + 1)).trim() || outputOf(events);
+  return outputOf(answer.slice(before + 1)).trim() || (canRepair ? "" : outputOf(events));
 };
 
 /** The error code for each reason, besides `end_turn`, for which an agent may stop by itself. */

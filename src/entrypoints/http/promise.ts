@@ -29,9 +29,9 @@ import type { FetchHandler, HttpOptions, HttpServerOptions, NodeHandler } from "
 /** Makes the hub that sessions are served from. */
 export type HubFactory = (options: HubOptions) => Layer.Layer<Hub, unknown, Sessions | Transcripts>;
 
-/** What served sessions run on. */
-export interface ServingOptions
-  extends HubOptions<HostServices>, Pick<AgentSessionOptions, "transcriptStore" | "services"> {
+/** What served sessions run on. `R` is what its `services` provide. */
+export interface ServingOptions<R = never>
+  extends HubOptions<HostServices | NoInfer<R>>, Pick<AgentSessionOptions<R>, "transcriptStore" | "services"> {
   /** For every session that `session` gives none. */
   readonly backend?: SessionBackend | undefined;
   /** Where they run. In this process by default; `turnwise/cluster` spreads them over machines. */
@@ -72,18 +72,18 @@ const serverLogging = Layer.succeed(
 );
 
 /** Builds a runtime from the layers that an Effect application would compose, and starts something on its hub. */
-const start = async <Options, A>(
-  given: ServingOptions & Options,
+const start = async <R, Options, A>(
+  given: ServingOptions<R> & Options,
   serve: (rest: Options) => Effect.Effect<A, unknown, Hub | Scope.Scope>,
 ): Promise<A & Serving> => {
   const { backend, transcriptStore, services, hub, ...others } = { ...given };
   const wiring = Effect.runSync(decodeWiring({ backend, transcriptStore, services, hub }));
-  const own: HubOptions<HostServices> = others;
+  const own: HubOptions<HostServices | R> = others;
   const { session } = own;
   if (backend === undefined && !Predicate.isFunction(session) && session?.backend === undefined) {
     throw new InvalidOptionsError({ message: "Invalid server options. backend: Required unless `session` gives one" });
   }
-  // The hub is built on the host's services, which are all that these options can require.
+  // The hub is built on the host's services and on `services`, which are all that these options can require.
   const hubOptions = Struct.pick(own, HUB_KEYS) as HubOptions;
   const rest = Struct.omit(own, HUB_KEYS) as Options;
   const hubLayer: HubFactory = wiring.hub ?? LocalHub.layer;
@@ -107,13 +107,13 @@ const start = async <Options, A>(
 };
 
 /** Serves sessions over HTTP, on a port of its own. */
-export const startHttpServer = (
-  options: ServingOptions & HttpServerOptions,
+export const startHttpServer = <R = never>(
+  options: ServingOptions<R> & HttpServerOptions,
 ): Promise<HttpServer["Service"] & Serving> =>
   start(options, (rest: HttpServerOptions) => Effect.map(Layer.build(HttpServer.layer(rest)), Context.get(HttpServer)));
 
 /** Makes the HTTP API as a function, to mount in a server of your own. */
-export const createHttpHandler = (
-  options: ServingOptions & HttpOptions,
+export const createHttpHandler = <R = never>(
+  options: ServingOptions<R> & HttpOptions,
 ): Promise<{ readonly fetch: FetchHandler; readonly node: NodeHandler } & Serving> =>
   start(options, (rest: HttpOptions) => Effect.map(HttpServer.handler(rest), (fetch) => ({ fetch, node: fetch.node })));

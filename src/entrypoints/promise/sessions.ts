@@ -18,7 +18,7 @@ export interface AgentSessionOptions<R = never> extends SessionOptions<NoInfer<R
   readonly backend: SessionBackend;
   readonly transcriptStore: StoreInput;
   /** Services to put over the host's own, such as a `Tracer`, and those that tools and hooks require. */
-  readonly services?: Layer.Layer<R> | undefined;
+  readonly services?: Layer.Layer<R> | (unknown extends R ? ExtraServices : never) | undefined;
   /** Gives up the opening, or closes the session once it is open. */
   readonly signal?: AbortSignal | undefined;
 }

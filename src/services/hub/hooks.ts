@@ -13,6 +13,7 @@ import type { SessionEvent } from "../../domain/session/events.ts";
 import type { Awaitable } from "../../domain/session/tools.ts";
 import { AgentBackend } from "../../ports/AgentBackend.ts";
 import { Credentials } from "../../ports/Credentials.ts";
+import { factsOf } from "../sessions/backends.ts";
 import { ForbiddenError } from "./Hub.ts";
 import { checkServed, type HubOptions, type ServedSessionOptions } from "./options.ts";
 import type { SessionRef } from "./sessionInfo.ts";
@@ -34,7 +35,7 @@ const MAX_HANGS = 2;
 
 /** `Credentials` around an opening win over a layer's, and those around the hub's are the server's. They stay hidden. */
 const onItsOwnKey = (backend: AgentBackend["Service"]): AgentBackend["Service"] => ({
-  kind: backend.kind,
+  ...factsOf(backend),
   open: Effect.fnUntraced(function* (context) {
     const paths = Option.getOrUndefined(yield* Effect.serviceOption(Credentials))?.paths;
     const hidden = [...context.hidden, ...(paths ? yield* paths : [])];
@@ -114,7 +115,10 @@ export const makeHooks = Effect.fnUntraced(function* (options: HubOptions) {
   const optionsFor = ({ owner, sessionId }: SessionRef): Effect.Effect<ServedSessionOptions, TurnwiseError> =>
     Predicate.isFunction(session)
       ? Effect.tap(
-          call(() => session({ owner, sessionId })),
+          inTime(
+            "session",
+            call(() => session({ owner, sessionId })),
+          ),
           (served) => Effect.orDie(checkServed(served)),
         )
       : Effect.succeed(session);

@@ -2,9 +2,15 @@ import * as Duration from "effect/Duration";
 import * as Effect from "effect/Effect";
 import type * as Latch from "effect/Latch";
 import * as Predicate from "effect/Predicate";
+import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
 import * as Struct from "effect/Struct";
-import { InvalidOptionsError, SessionBusyError, type TurnwiseError } from "../../domain/errors.ts";
+import {
+  BackendUnavailableError,
+  InvalidOptionsError,
+  SessionBusyError,
+  type TurnwiseError,
+} from "../../domain/errors.ts";
 import { isTooDeep, MAX_JSON_DEPTH } from "../../domain/json.ts";
 import { narrowTo } from "../../domain/permissions/permissions.ts";
 import { narrowest } from "../../domain/permissions/profile.ts";
@@ -13,7 +19,7 @@ import type { SessionSummary } from "../../domain/session/summary.ts";
 import { sessionExists, sessionNotFound, type Tenancy } from "../../domain/session/transcript.ts";
 import { decodeOptions } from "../../domain/validation.ts";
 import type { Session } from "../sessions/Session.ts";
-import { Sessions } from "../sessions/Sessions.ts";
+import { type CreateError, type ResumeError, Sessions } from "../sessions/Sessions.ts";
 import { Transcripts } from "../transcripts/Transcripts.ts";
 import { makeHooks } from "./hooks.ts";
 import { ForbiddenError, type Hub, type HubMethods } from "./Hub.ts";
@@ -69,6 +75,22 @@ interface Open {
 const hasTurn = ({ session, entry: { info } }: Open): boolean =>
   info.turnId !== undefined && info.turnId !== session.lastTurn?.turnId;
 
+/** The options are the server's, so what is wrong with them, which may name a path of the host, is for its log. */
+const misconfigured = ({ message }: InvalidOptionsError) =>
+  Effect.andThen(
+    Effect.logError(`A session could not be opened. ${message}`),
+    new BackendUnavailableError({
+      message: "The server could not open the session. Its log has the cause.",
+      detail: "options",
+    }),
+  );
+
+/** A defect's text may say anything about the host, so a client gets only that there was one. */
+const forClient = (event: SessionEvent): SessionEvent =>
+  event.type === "turn_end" && event.error?.detail === "defect"
+    ? { ...event, error: { ...event.error, message: "The turn failed unexpectedly. The server's log has the cause." } }
+    : event;
+
 /** Makes a hub on the provided sessions. Closing the scope cancels their turns and closes them. */
 export const makeLocalHub = Effect.fnUntraced(function* (given: HubOptions<unknown>) {
   // What the hooks require is in this context, which the type of each layer that calls this sees to.
@@ -97,9 +119,10 @@ export const makeLocalHub = Effect.fnUntraced(function* (given: HubOptions<unkno
       const metadata = { ...tenancy.metadata, ...served.metadata };
       const own = { ...narrowTo(served, tenancy.profile), sessionId, metadata };
       const hosting = { backend: yield* backendOf(backend), onStored: hooks.onStored };
-      return yield* creating
+      const opened: Effect.Effect<Session, CreateError | ResumeError, Scope.Scope> = creating
         ? sessions.create(own, tenancy, undefined, hosting)
         : sessions.resume(sessionId, own, hosting);
+      return yield* Effect.catchTag(opened, "AGENT_SESSION_INVALID_OPTIONS", misconfigured);
     });
     return { id: sessionId, info: { tenancy, hooks }, open };
   };
@@ -269,7 +292,7 @@ export const makeLocalHub = Effect.fnUntraced(function* (given: HubOptions<unkno
         ),
       ),
     cancel: (ref) => ifOpen(ref, undefined, ({ session }) => session.cancel),
-    events,
+    events: (request) => Stream.map(events(request), forClient),
     release,
     closed: (sessionId) => Effect.suspend(() => pool.get(sessionId)?.closed ?? Effect.void),
   };

@@ -30,7 +30,7 @@ export interface HubOptions<R = never> {
   readonly beforeTurn?: ((turn: SessionRef & { readonly steering?: true }) => Done<R> | boolean) | undefined;
   /** Is given each event once it is stored, one at a time for each session, whether or not anyone is reading. */
   readonly onEvent?: ((event: SessionEvent, about: { readonly owner: string }) => Done<R>) | undefined;
-  /** How long one call of `beforeTurn` or `onEvent` may take. Ten seconds by default. */
+  /** How long one call of `session`, `beforeTurn` or `onEvent` may take. Ten seconds by default. */
   readonly hookTimeoutMs?: number | undefined;
   /** A session with no turn for this long is closed until it is needed again. Five minutes by default. */
   readonly idleTimeoutMs?: number | undefined;

@@ -39,6 +39,21 @@ export type CreateError = AccessError | SessionExistsError;
 /** Why a session may not be resumed. */
 export type ResumeError = AccessError | BackendMismatchError;
 
+// As methods, so that a wrapper which takes plain `SessionOptions` still fits.
+interface Openings {
+  create<Tool extends EmbedderTool<unknown, unknown> = never, Before = never, On = never>(
+    options: OptionsWith<Tool, Before, On>,
+    tenancy?: Tenancy,
+    origin?: Origin,
+    hosting?: Hosting,
+  ): Effect.Effect<Session, CreateError, Scope.Scope | ToolNeeds<Tool> | Needs<Before> | Needs<On>>;
+  resume<Tool extends EmbedderTool<unknown, unknown> = never, Before = never, On = never>(
+    sessionId: string,
+    options: OptionsWith<Tool, Before, On>,
+    hosting?: Hosting,
+  ): Effect.Effect<Session, ResumeError, Scope.Scope | ToolNeeds<Tool> | Needs<Before> | Needs<On>>;
+}
+
 /**
  * Opens sessions on the provided backend and store. An opening that fails changes nothing in the store.
  *
@@ -65,18 +80,9 @@ export class Sessions extends Context.Service<
      * Opens a new session. It requires what its tools and hooks do. A server passes `tenancy`, to store whose session it is,
      * and a delegate its `origin`.
      */
-    readonly create: <Tool extends EmbedderTool<unknown, unknown> = never, Before = never, On = never>(
-      options: OptionsWith<Tool, Before, On>,
-      tenancy?: Tenancy,
-      origin?: Origin,
-      hosting?: Hosting,
-    ) => Effect.Effect<Session, CreateError, Scope.Scope | ToolNeeds<Tool> | Needs<Before> | Needs<On>>;
+    readonly create: Openings["create"];
     /** Reopens a stored session. A turn that a crash cut short is ended as `interrupted`. */
-    readonly resume: <Tool extends EmbedderTool<unknown, unknown> = never, Before = never, On = never>(
-      sessionId: string,
-      options: OptionsWith<Tool, Before, On>,
-      hosting?: Hosting,
-    ) => Effect.Effect<Session, ResumeError, Scope.Scope | ToolNeeds<Tool> | Needs<Before> | Needs<On>>;
+    readonly resume: Openings["resume"];
   }
 >()("turnwise/Sessions") {
   /**

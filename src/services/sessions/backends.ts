@@ -30,11 +30,14 @@ export const sourceOf = <E, R>(
     });
   });
 
-const factsOf = ({ kind, branches, sandbox }: AgentBackend["Service"]) => ({ kind, branches, sandbox });
+/** All of a backend but its `open`, for a wrapper to pass on. */
+export const factsOf = ({ kind, branches, sandbox }: AgentBackend["Service"]) => ({ kind, branches, sandbox });
 
-/** Builds a backend's layer in the scope. */
+/** Builds a backend's layer in the scope. A remembered build of it would bring along whatever key that one was given. */
 export const build = <E, R>(layer: Layer.Layer<AgentBackend, E, R>) =>
-  Effect.flatMap(Effect.scope, (scope) => Effect.map(Layer.buildWithScope(layer, scope), Context.get(AgentBackend)));
+  Effect.flatMap(Effect.scope, (scope) =>
+    Effect.map(Layer.buildWithScope(Layer.fresh(layer), scope), Context.get(AgentBackend)),
+  );
 
 /**
  * What a backend opens with to go on from the end of `before`, in a log that has `since` after that. It starts afresh if it

@@ -47,7 +47,8 @@ export const makeToolSet = Effect.fnUntraced(function* (service: Tools["Service"
     function* (entry: Entry, rawInput: unknown, callId: string | undefined, turn: ToolTurn) {
       const { name, approval = "always" } = entry.tool;
       const { sessionId, turnId } = turn;
-      const input = yield* Effect.mapError(decodeInput(entry, rawInput), (why) => `Invalid input for ${name}: ${why}`);
+      const decoding = Effect.mapError(decodeInput(entry, rawInput), (why) => `Invalid input for ${name}: ${why}`);
+      const input = yield* turn.contain(name, decoding);
       const verdict = yield* turn.authorize({
         gate: approval,
         call: { callId, name, kind: "other", title: name, rawInput },

@@ -94,7 +94,8 @@ const converse = Effect.fnUntraced(function* ({ sessionId, journal }: SessionPar
 
     if (send.output === undefined) return { status: "completed", stopReason } satisfies Outcome;
     recorder.flush();
-    const parsed = yield* Effect.result(parseOutput(send.output, finalAnswerOf(journal.eventsOf(turnId, turn.from))));
+    const answer = finalAnswerOf(journal.eventsOf(turnId, turn.from), Boolean(send.repairs));
+    const parsed = yield* Effect.result(parseOutput(send.output, answer));
     if (Result.isSuccess(parsed)) return { status: "completed", stopReason, parsed: parsed.success } satisfies Outcome;
     if (repairs-- === 0) return yield* parsed.failure;
     yield* channel.checkBudget;

@@ -267,3 +267,43 @@ describe("handler.node", () => {
     expect((await api.call("POST", "/sessions")).status).toBe(201);
   });
 });
+
+describe("what goes wrong on the host is for its log, and not for a client", () => {
+  test("a workdir that is missing", async () => {
+    const log = stderr();
+    const api = await serve([], { session: () => ({ profile: "ask", workdir: "/srv/users/ada" }) });
+    const { status, body } = await api.call("POST", "/sessions", {});
+    expect([status, JSON.stringify(body).includes("/srv"), log().includes("/srv/users/ada")]).toEqual([
+      503,
+      false,
+      true,
+    ]);
+  });
+
+  test("a defect in a turn", async () => {
+    const log = stderr();
+    const api = await serve([[{ wait: throwing(new Error("db.internal refused")) }]]);
+    const path = await api.create();
+    const reader = await api.follow(path);
+    await api.call("POST", `${path}/turns`, { text: "Go" });
+    const { error } = endOf(await reader.until("turn_end"));
+    await reader.leave();
+    expect([error?.detail, error?.message.includes("db.internal"), log().includes("db.internal")]).toEqual([
+      "defect",
+      false,
+      true,
+    ]);
+  });
+
+  test("a session function that hangs, after which the session opens again", async () => {
+    stderr();
+    let calls = 0;
+    const options = { profile: "none" } as const;
+    const session = () => (++calls === 3 ? new Promise<never>(() => {}) : options);
+    const api = await serve(() => "Hello.", { session, hookTimeoutMs: 50, maxOpenSessions: 1 });
+    const first = await api.create();
+    await api.create();
+    expect((await api.call("POST", `${first}/turns`, { text: "Go" })).status).toBe(503);
+    expect(endOf(await complete(api, first)).status).toBe("completed");
+  });
+});

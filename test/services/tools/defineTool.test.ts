@@ -144,6 +144,14 @@ describe("a tool's failure", () => {
     }),
   );
 
+  it.effect("holds to the same rule in its schema", () =>
+    Effect.gen(function* () {
+      const input = Schema.Struct({ id: Schema.String.check(Schema.makeFilter(() => JSON.parse("db.internal"))) });
+      const { preview, log } = yield* logged(call({ input }, { id: "7" }));
+      expect([preview, log]).toEqual(["probe failed.", expect.stringContaining("db.internal")]);
+    }),
+  );
+
   it.effect("holds to the same rule in a hook, which then denies", () =>
     Effect.gen(function* () {
       const dying = yield* logged(call({}, {}, { beforeToolCall: () => Effect.die(new Error("db.internal")) }));

@@ -151,6 +151,15 @@ describe("an answer that does not fit", () => {
     );
   });
 
+  it.effect("is sent back if it is empty, whatever was said before the last call", () =>
+    on(
+      [[{ text: `I will say ${HIGH} if this works.` }, { tool: { name: "Edit" } }], '{"severity":"low"}'],
+      function* (session) {
+        expect((yield* session.run("Go", { output: Verdict })).value).toEqual({ severity: "low" });
+      },
+    ),
+  );
+
   it.effect("is not sent back once the budget is spent", () =>
     on(
       [[{ text: "Hm." }, { usage: { costUsd: 2 } }], HIGH],
