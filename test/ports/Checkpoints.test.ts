@@ -87,17 +87,17 @@ describe.for([
   });
 
   it("skips what someone else changed since, between turns or during a wait, unless forced", async () => {
-    const before = { since: "0", between: "0", wait: "0", own: "0", theirs: "0" };
+    const before = { since: "0", between: "0", wait: "0", gone: "0", own: "0", theirs: "0" };
     const { turn, rewind, write, read } = await start(before);
     const first = await turn({ since: "1", between: "1", own: "1" });
     await write({ between: "person", theirs: "person" });
     const second = await turn(async (wait) => {
-      await wait({ wait: "person" });
-      await write({ between: "person 2", wait: "person 2" });
+      await wait({ wait: "person", gone: null });
+      await write({ between: "person 2", wait: "person 2", own: "2" });
     });
     await write({ since: "person" });
     const undone = await rewind([first, second]);
-    expect(undone).toMatchObject({ restored: ["own"], skipped: ["between", "since", "wait"] });
+    expect(undone).toMatchObject({ restored: ["own"], skipped: ["between", "gone", "since", "wait"] });
     expect(await read()).toEqual({
       since: "person",
       between: "person 2",
@@ -107,6 +107,15 @@ describe.for([
     });
     await rewind([first, second, undone], true);
     expect(await read()).toEqual({ ...before, theirs: "person" });
+  });
+
+  it("makes a directory that someone has removed again, as private as it was", async () => {
+    const { turn, rewind, write, fs, workdir } = await start({ "d/x": "0" });
+    await run(fs.chmod(join(workdir, "d"), 0o700));
+    const first = await turn({ "d/x": null });
+    await write({ d: null });
+    expect(await rewind([first])).toMatchObject({ restored: ["d/x"] });
+    expect((await run(fs.stat(join(workdir, "d")))).mode & 0o777).toBe(0o700);
   });
 
   it("lets a turn and its rewind cancel out", async () => {

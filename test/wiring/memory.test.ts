@@ -92,3 +92,24 @@ it.effect("a workdir with no files is an empty directory", () =>
     expect((yield* run({}, [["Glob", { pattern: "**" }]])).results).toEqual(["No files match."]);
   }),
 );
+
+it.effect("checkpoints are of the files on the memory host that was provided", () =>
+  Effect.gen(function* () {
+    const fs = yield* FileSystem;
+    const session = yield* (yield* Sessions).create({ profile: "full", workdir: "/project", checkpoints: true });
+    yield* Stream.runDrain(session.send("Go"));
+    const { files } = yield* session.diff();
+    expect(files).toEqual([{ path: "a", status: "deleted", additions: 0, deletions: 1 }]);
+    yield* session.rewind(session.lastTurn!.turnId);
+    expect(yield* fs.readFileString("/project/a")).toBe("kept\n");
+  }).pipe(
+    Effect.scoped,
+    Effect.provide(
+      MemorySessions.layer.pipe(
+        Layer.provide(NativeBackend.layer({ model: "scripted/model" })),
+        Layer.provide(ScriptedModel.layer([{ tool: { name: "Delete", input: { file_path: "a" } } }, "Done"])),
+        Layer.provideMerge(MemoryHost.layerWith({ files: { "/project/a": "kept\n" } })),
+      ),
+    ),
+  ),
+);

@@ -15,6 +15,8 @@ import { io } from "./io.ts";
 import { run } from "./program.ts";
 import { openStore } from "./store.ts";
 
+const SWEEP_EVERY_MS = 60 * 60 * 1000;
+
 const defaultRoot = (): string => {
   const state = process.env.XDG_STATE_HOME ?? "";
   return join(isAbsolute(state) ? state : join(homedir(), ".local/state"), "turnwise/checkpoints");
@@ -64,7 +66,7 @@ export const make = (host: {
   readonly readIndex: ReadIndex;
   readonly processes: Processes;
 }): Checkpoints["Service"] => {
-  let sweptAt = 0;
+  const sweptAt = new Map<string, number>();
   return {
     root,
     check,
@@ -86,8 +88,8 @@ export const make = (host: {
         });
         return own;
       });
-      if (Date.now() - sweptAt > 60 * 60 * 1000) {
-        sweptAt = Date.now();
+      if (Date.now() - (sweptAt.get(all) ?? 0) > SWEEP_EVERY_MS) {
+        sweptAt.set(all, Date.now());
         yield* Effect.ignore(io(() => Directory.sweepBeside(path)));
       }
       const store = yield* openStore(path, request, host.readIndex);

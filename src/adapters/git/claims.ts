@@ -58,13 +58,12 @@ export const claim = (directory: string, workdir: string, processes: Processes):
     for (const path of names.map((name) => join(directory, name)).filter((path) => path !== own)) {
       // One that is still being written has yet to look, and will see ours.
       const other = Option.getOrUndefined(Schema.decodeOption(Claim)(readOptional(path).toString()));
-      const isGone =
-        other?.pidSpace === pidSpace && other.holder.host === holder.host
-          ? yield* processes.isDead(other.holder)
-          : yield* attempt(() => Date.now() - (statOf(path)?.mtimeMs ?? 0) > SILENCE_MS);
-      if (isGone) yield* drop(path);
-      else if (other && (isWithinRoots(workdir, [other.workdir]) || isWithinRoots(other.workdir, [workdir])))
-        yield* attempt(() => [own, path].forEach(mark));
+      const overlaps = other && (isWithinRoots(workdir, [other.workdir]) || isWithinRoots(other.workdir, [workdir]));
+      const isSilent = yield* attempt(() => Date.now() - (statOf(path)?.mtimeMs ?? 0) > SILENCE_MS);
+      if (!overlaps && !isSilent) continue;
+      const isLocal = other?.pidSpace === pidSpace && other.holder.host === holder.host;
+      if (isLocal ? yield* processes.isDead(other.holder) : isSilent) yield* drop(path);
+      else if (overlaps) yield* attempt(() => [own, path].forEach(mark));
     }
 
     yield* Effect.acquireRelease(

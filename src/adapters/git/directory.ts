@@ -12,6 +12,7 @@ import { run } from "./program.ts";
 /** Holds the session's id. Its time is that of the last use. */
 const OWNER = "session";
 const [RECENT, PINNED, PACKS] = ["refs/recent", "refs/pinned", "objects/pack"];
+const DEBRIS = /^\.?tmp|^fast_import_crash|\.(lock|keep)$/;
 const UNUSED_MS = 30 * 24 * 60 * 60 * 1000;
 /** Git slows down as packs pile up. */
 const MAX_PACKS = 100;
@@ -61,7 +62,7 @@ export const inherit = async (path: string, from: string): Promise<void> => {
   // Refs are listed first and linked last, so that none comes without its objects.
   const files: Array<string> = [];
   for (const part of [RECENT, PINNED, PACKS])
-    for (const name of await namesIn(from, part)) if (!/^tmp_|\.(lock|keep)$/.test(name)) files.push(join(part, name));
+    for (const name of await namesIn(from, part)) if (!DEBRIS.test(name)) files.push(join(part, name));
   for (const file of files.toReversed())
     await fs.link(join(from, file), join(path, file)).catch(() => fs.copyFile(join(from, file), join(path, file)));
 };
@@ -72,14 +73,17 @@ export const nextRef = async (path: string, pinned: boolean): Promise<string> =>
   return `${pinned ? PINNED : RECENT}/${String(parseInt(last) + 1).padStart(12, "0")}-${randomUUID()}`;
 };
 
-/** Now and then, drops the oldest snapshots and what crashes have left, and packs the rest together. */
+/** Removes what a git that failed or was killed has left. On a full disk that can be much. */
+export const tidy = async (path: string): Promise<void> => {
+  for (const part of ["", RECENT, PINNED, PACKS])
+    for (const name of await namesIn(path, part)) if (DEBRIS.test(name)) await fs.rm(join(path, part, name));
+};
+
+/** Now and then, drops the oldest snapshots and packs the rest together. */
 export const prune = async (path: string, signal: AbortSignal): Promise<void> => {
-  const packs = await namesIn(path, PACKS);
-  if (packs.filter((name) => name.endsWith(".pack")).length < MAX_PACKS) return;
-  const refs = await namesIn(path, RECENT);
-  const old = refs.filter((name) => !name.endsWith(".lock")).slice(0, -KEPT_SNAPSHOTS);
-  for (const name of [...old, ...refs.filter((name) => name.endsWith(".lock"))]) await fs.rm(join(path, RECENT, name));
-  for (const name of packs) if (/^\.?tmp|\.keep$/.test(name)) await fs.rm(join(path, PACKS, name), { force: true });
+  if ((await namesIn(path, PACKS)).filter((name) => name.endsWith(".pack")).length < MAX_PACKS) return;
+  await tidy(path);
+  for (const name of (await namesIn(path, RECENT)).slice(0, -KEPT_SNAPSHOTS)) await fs.rm(join(path, RECENT, name));
   await run(path, ["repack", "-a", "-d", "-n", "-q"], [], signal);
 };
 

@@ -156,5 +156,6 @@ export async function* scan(directory: string, index: IndexNode, options: ScanOp
     }
   }
   yield* edits;
-  if (!statOf(directory)?.isDirectory()) throw new Error(`${directory} is no longer a directory.`);
+  // If it has gone meanwhile, its files only seem deleted.
+  if (fs.realpathSync(directory) !== directory) throw new Error(`${directory} has been replaced by a link.`);
 }

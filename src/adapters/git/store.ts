@@ -51,7 +51,9 @@ export const openStore = Effect.fnUntraced(function* (
   yield* Effect.addFinalizer(() => Effect.ignore(attempt(() => kept && save(path, kept))));
 
   const use = <A>(operation: (signal: AbortSignal) => Promise<A>) =>
-    io((signal) => Directory.ensure(path, sessionId).then(() => operation(signal)));
+    io((signal) => Directory.ensure(path, sessionId).then(() => operation(signal))).pipe(
+      Effect.onError(() => Effect.ignore(io(() => Directory.tidy(path)))),
+    );
 
   const compare: SnapshotStore["compare"] = (spans) => use((signal) => Objects.compare(path, spans, signal));
 

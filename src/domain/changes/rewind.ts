@@ -42,6 +42,8 @@ const follow = (history: History, { before, after }: Tree.Delta, isShared: boole
 interface Followed {
   readonly deltas: Deltas;
   readonly displaced: Deltas;
+  /** What someone else may have removed. If they renamed it, the new name is theirs too. */
+  readonly givenUp: ReadonlySet<string>;
 }
 
 const followAll = (histories: Map<string, History>, changes: Changes): Followed => {
@@ -58,25 +60,26 @@ const followAll = (histories: Map<string, History>, changes: Changes): Followed 
     histories.set(path, history);
     if (follow(history, delta, changed.has(path) || wasUncaptured(path))) displaced.push(delta);
   }
-  return { deltas, displaced };
+  const removed = changes.shared.flatMap(({ during }) => during.filter(({ after }) => after === undefined));
+  return { deltas, displaced, givenUp: new Set(removed.map(({ path }) => path)) };
 };
 
 /**
  * The paths that may hold the only copy of a file which the rewind does not bring back. If a turn removed such a file, any
- * that it added may be the same one, renamed and edited.
+ * that it wrote may be the same one, renamed and edited.
  */
 const possibleRenames = (followed: ReadonlyArray<Followed>, skipped: Deltas): ReadonlySet<string> => {
   const stays = new Set(skipped.map(({ path }) => path));
   const renames = new Set<string>();
-  for (const { deltas, displaced } of followed) {
-    const lost = [...displaced, ...deltas.filter(({ path }) => stays.has(path) || renames.has(path))].filter(
-      ({ before }) => Tree.hasContent(before) && before.id !== Tree.EMPTY_ID,
-    );
+  for (const { deltas, displaced, givenUp } of followed) {
+    const lost = [
+      ...displaced,
+      ...deltas.filter(({ path }) => (stays.has(path) && !givenUp.has(path)) || renames.has(path)),
+    ].filter(({ before }) => Tree.hasContent(before) && before.id !== Tree.EMPTY_ID);
     const ids = new Set(lost.map(({ before }) => before?.id));
     const isAnyRemoved = lost.some(({ after }) => !Tree.hasContent(after));
-    for (const { path, before, after } of deltas) {
-      if (Tree.hasContent(after) && (ids.has(after.id) || (isAnyRemoved && !Tree.hasContent(before))))
-        renames.add(path);
+    for (const { path, after } of deltas) {
+      if (Tree.hasContent(after) && (isAnyRemoved || ids.has(after.id))) renames.add(path);
     }
   }
   return renames;
@@ -112,9 +115,12 @@ export const decideRewind = (
     else skipped.push({ ...delta, before: latest });
   }
 
+  const formerly = new Map(
+    facts.overall.flatMap(({ path, before }) => (Tree.isDirectory(before) ? [[path, before]] : [])),
+  );
   // Each file that stays can keep another from coming back.
   for (let rest: Deltas = wanted; ;) {
-    const { deltas, blocked } = Tree.fit(now, rest);
+    const { deltas, blocked } = Tree.fit(now, rest, (path) => formerly.get(path)?.mode);
     const renames = force ? new Set() : possibleRenames(followed, [...skipped, ...blocked]);
     const isHeld = ({ path, before }: Tree.Delta) => renames.has(path) && Tree.hasContent(before);
     if (!rest.some(isHeld)) {

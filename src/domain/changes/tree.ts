@@ -74,6 +74,7 @@ export const combine = (spans: ReadonlyArray<ReadonlyArray<Delta>>): ReadonlyArr
 export const fit = (
   tree: Tree,
   wanted: ReadonlyArray<Delta>,
+  modeOf: (directory: string) => number | undefined = () => undefined,
 ): { readonly deltas: ReadonlyArray<Delta>; readonly blocked: ReadonlyArray<Delta> } => {
   const deltas = new Map<string, Delta>();
   const blocked: Array<Delta> = [];
@@ -88,7 +89,8 @@ export const fit = (
     }
     deltas.set(delta.path, delta);
     for (const path of delta.after === undefined ? [] : above)
-      if (at(path) === undefined) deltas.set(path, { path, before: tree.get(path), after: directoryEntry() });
+      if (at(path) === undefined)
+        deltas.set(path, { path, before: tree.get(path), after: directoryEntry(modeOf(path)) });
   }
 
   const needed = new Set([...tree.keys()].filter((path) => at(path) !== undefined).flatMap(ancestorsOf));

@@ -137,6 +137,7 @@ describe("a capture that fails", () => {
     vi.stubEnv("PATH", bin);
     expect((await failureOf(snapshots.capture())).message).toContain("git fast-import ended");
     vi.unstubAllEnvs();
+    expect(fs.readdirSync(join(snapshots.path, "objects/pack"))).toHaveLength(2);
 
     fs.renameSync(workdir, `${workdir}.away`);
     expect(await failureOf(snapshots.capture())).toMatchObject({ detail: "ENOENT" });
@@ -190,6 +191,10 @@ describe("a rewind", () => {
       fs.writeFileSync(at("hard"), "1");
       fs.rmSync(at("e/x"));
     });
+    const copy = tempDir({ a: "0", "d/x": "0", hard: "0", "e/x": "0", "e/y": "0" });
+    fs.symlinkSync("nowhere", join(copy, "link"));
+    execFileSync("git", ["apply"], { cwd: copy, input: await run(snapshots.patch([first])) });
+    expect(treeOf(copy)).toEqual({ ...treeOf(workdir), "e/y": "100644 0" });
     fs.linkSync(at("hard"), join(outside, "hard"));
     const untouched = treeOf(outside);
 

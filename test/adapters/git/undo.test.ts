@@ -4,17 +4,13 @@ import { dirname, join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
 import { type AgentSession, createAgentSession, createMemoryTranscriptStore } from "../../../src/index.ts";
 import { type ScriptedStep, scriptedBackend } from "../../../src/testing.ts";
+import { randomFrom } from "../../support/seeded.ts";
 import { tempDir } from "../../support/temp.ts";
 import { commitAll, git, treeOf } from "../../support/trees.ts";
 
 const NAMES = ["a", "b", "d", "d/x", "d/e/y", "nested/n", "-r\nf", ":(top)*", "x.log", "é é"];
 const FIRST = Number(process.env.UNDO_SEED ?? 1);
 const SEEDS = Array.from({ length: Number(process.env.UNDO_RUNS ?? 4) }, (_, index) => FIRST + index);
-
-const randomFrom = (seed: number) => (below: number) => {
-  seed = (Math.imul(seed ^ (seed >>> 15), 0x2c1b3c6d) + 0x9e3779b9) | 0;
-  return (seed >>> 8) % below;
-};
 
 function makeProject() {
   const files = { a: "one\r\ntwo\r\n", b: "\0\xff", "d/x": "x\n", "nested/n": "n\n", ".gitignore": "" };
@@ -114,7 +110,10 @@ it.for(SEEDS)("nothing that a person wrote is lost, with seed %i", async (seed) 
       await session.run("Work");
       points.push({ id: session.lastTurn!.turnId, ...now });
     } else if (roll < 7) person();
-    else if (roll < 8 && !isCalm) {
+    else if (roll < 9 && isCalm) {
+      await using fork = await session.fork({ before: point.id, isolate: { dir: join(base, "copies") } });
+      expect([filesOf(fork.workdir), filesOf()]).toEqual([point.files, files]);
+    } else if (roll < 8) {
       const fork = await session.fork({ before: point.id });
       sessions.push(open(fork, points.slice(0, points.indexOf(point))));
       expect(filesOf()).toEqual(files);
