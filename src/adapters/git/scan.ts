@@ -7,7 +7,7 @@ import { sep } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { directoryEntry, type Entry, isDirectory, isSame, UNCAPTURED } from "../../domain/changes/tree.ts";
 import { below, inheritedBy, matches, type Repositories, type Rules, withIgnoreFile } from "./ignore.ts";
-import { codeOf, TICK_MS, idOf, isUnchanged, readRegular, type Stamp, stampOf, statOf } from "./io.ts";
+import { codeOf, idOf, isUnchanged, readRegular, type Stamp, stampOf, statOf, TICK_MS } from "./io.ts";
 import type { Edit } from "./objects.ts";
 
 /** What is known of one name. */
@@ -69,8 +69,13 @@ export async function* scan(directory: string, index: IndexNode, options: ScanOp
   /** The files of the last snapshot by their inodes, each with whether it was moved in. It is filled only if need be. */
   const inodes = new Map<number, boolean>();
   let hasAllInodes = false;
-  const note = ({ ino, entry }: IndexNode) => ino === undefined || inodes.has(ino) || inodes.set(ino, !!entry?.movedIn);
-  const noteAll = (node: IndexNode): void => (note(node), node.children?.forEach(noteAll));
+  const note = ({ ino, entry }: IndexNode): void => {
+    if (ino !== undefined && !inodes.has(ino)) inodes.set(ino, entry?.movedIn === true);
+  };
+  const noteAll = (node: IndexNode): void => {
+    note(node);
+    node.children?.forEach(noteAll);
+  };
 
   /** A file that is older than the last snapshot, and yet was not in it, has been moved in from out of sight. */
   const isMovedIn = (node: IndexNode, { ino, birthtimeMs }: fs.Stats): boolean => {

@@ -40,7 +40,8 @@ function change(workdir: string, random: (below: number) => number, mark: string
   };
   const clear = (path: string): string => {
     makeDirectory(dirname(path));
-    if (statOf(path)) statOf(path)!.isDirectory() ? fs.rmSync(at(path), { recursive: true }) : fs.unlinkSync(at(path));
+    if (statOf(path)?.isDirectory()) fs.rmSync(at(path), { recursive: true });
+    else if (statOf(path)) fs.unlinkSync(at(path));
     return at(path);
   };
   const isFile = statOf(name)?.isFile();
