@@ -2,18 +2,21 @@ import { createInterface } from "node:readline";
 import * as Deferred from "effect/Deferred";
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
+import { eventsIn } from "../../domain/session/log.ts";
 import { labelOf } from "./choice.ts";
 import type { FlagsOf } from "./commands.ts";
 import { complain, EXIT, exitCodeOf, Quit } from "./exit.ts";
 import { makeGrants } from "./grants.ts";
+import { copyHints } from "./hints.ts";
 import { canAsk, takeKeyboard } from "./keyboard.ts";
 import { findSession } from "./open.ts";
 import { optionsOf } from "./options.ts";
 import { atKeyboard, nobody, type Person, unattended } from "./person.ts";
-import { answerPrinter, turnPrinter } from "./printer.ts";
+import { answerPrinter, type Printer, turnPrinter } from "./printer.ts";
 import { showRecap } from "./recap.ts";
 import { screen } from "./screen.ts";
-import { type Chat, interpret, totalOf } from "./slash.ts";
+import { interpret, totalOf } from "./slash.ts";
+import type { Chat } from "./state.ts";
 import { makeTails } from "./tails.ts";
 import { checkEnd, showTurn } from "./turn.ts";
 import { withFlags } from "./wording.ts";
@@ -27,7 +30,7 @@ const interrupted = (): Quit => new Quit({ exitCode: exitCodeOf("SIGINT") });
 const PATIENCE_MS = 1500;
 
 const onTerminal = Effect.fnUntraced(function* (chat: Chat, send: Send) {
-  const { session, grants } = chat;
+  const { grants } = chat;
   const quit = yield* Deferred.make<never, Quit>();
   let cancelled = yield* Deferred.make<void>();
   const interrupt = (): void => {
@@ -35,7 +38,7 @@ const onTerminal = Effect.fnUntraced(function* (chat: Chat, send: Send) {
       Deferred.doneUnsafe(quit, interrupted());
       setTimeout(() => process.exit(exitCodeOf("SIGINT")), PATIENCE_MS);
     }
-    Effect.runSync(session.cancel);
+    Effect.runSync(chat.session.cancel);
   };
   const keyboard = yield* takeKeyboard(interrupt);
   const person = atKeyboard(keyboard, interrupt, grants);
@@ -61,7 +64,7 @@ const onTerminal = Effect.fnUntraced(function* (chat: Chat, send: Send) {
     }
   });
   screen.note([["dim", "Ctrl-C cancels a turn, and again quits. /help lists the commands."]]);
-  yield* showRecap(session);
+  yield* showRecap(chat.session);
   yield* Effect.raceFirst(converse, Deferred.await(quit));
 }, Effect.scoped);
 
@@ -79,19 +82,39 @@ const fromPipe = (chat: Chat, send: Send) =>
 /** `turnwise chat`. */
 export const chat = Effect.fnUntraced(function* (flags: FlagsOf<"chat">) {
   const options = yield* optionsOf(flags);
-  const { choice, machine, open } = yield* findSession(options, flags);
+  const { choice, machine, stored, open } = yield* findSession(options, flags);
   const [grants, tails] = [makeGrants(), makeTails()];
   const extras = { askUser: canAsk(), loopHandlers: tails.loopHandlers };
   const asks = options.profile === "ask" && canAsk();
   const { onPermissionRequest } = asks ? grants : unattended(options.profile);
-  const session = yield* open({ onPermissionRequest }, extras);
+  const opened = yield* open({ onPermissionRequest }, extras);
+  const marks = eventsIn(stored?.entries ?? []).filter(({ type }) => type === "turn_start" || type === "fork");
+  const state: Chat = {
+    ...opened,
+    isFork: stored?.parent?.kind === "fork",
+    hasTurn: marks.at(-1)?.type === "turn_start",
+    options,
+    extras,
+    grants,
+    choices: [choice],
+    scope: yield* Effect.scope,
+  };
 
   screen.note([["bold", labelOf(choice)], ` · profile ${options.profile}`]);
-  process.once("exit", () =>
-    screen.note([["dim", totalOf(session)]], [["dim", `Continue with --resume ${session.id}`]]),
-  );
-  const state: Chat = { session, options, extras, grants, choices: [choice] };
-  const send: Send = (text, person) =>
-    showTurn(session, text, turnPrinter(screen, answerPrinter(screen), tails), person);
+  if (state.session.workdir !== state.source)
+    screen.note([`It works in a copy, until /apply brings its work over: ${state.session.workdir}`]);
+  process.once("exit", () => {
+    const { id, workdir } = state.session;
+    if (workdir !== state.source) screen.note(...copyHints(flags, id, workdir));
+    screen.note([["dim", totalOf(state)]], [["dim", `Continue with --resume ${id}`]]);
+  });
+  const send: Send = (text, person) => {
+    const print = turnPrinter(screen, answerPrinter(screen), tails);
+    const show: Printer = (event) => {
+      state.hasTurn = true;
+      print(event);
+    };
+    return showTurn(state.session, text, show, person);
+  };
   yield* Effect.provideContext(canAsk() ? onTerminal(state, send) : fromPipe(state, send), machine);
 }, Effect.scoped);

@@ -2,10 +2,14 @@ import * as Argument from "effect/cli/Argument";
 import * as Command from "effect/cli/Command";
 import * as Flag from "effect/cli/Flag";
 import type * as Effect from "effect/Effect";
-import { common, option, resuming, serving, store, toggle } from "./flags.ts";
+import { changing, common, option, reopening, resuming, serving, store, toggle } from "./flags.ts";
 
 const id = Argument.String("id").pipe(Argument.withDescription("The session's id"));
 const json = toggle("json", "Print JSON Lines");
+const jsonResult = toggle("json", "Print the result as JSON");
+const dryRun = toggle("dry-run", "Say what would happen, and change nothing");
+const turn = <Default>(description: string, byDefault: Default) =>
+  Argument.String("turn").pipe(Argument.withDescription(description), Argument.withDefault(byDefault));
 
 const parameters = {
   run: {
@@ -15,15 +19,41 @@ const parameters = {
     ),
     ...common,
     ...resuming,
+    ...changing,
     stdin: toggle("stdin", "Add standard input to the prompt argument"),
     json: toggle("json", "Print the events as JSON Lines"),
     answerOnly: toggle("answer-only", "Print only the final answer, once the turn has completed"),
     outputSchema: option(Flag.String("output-schema"), "FILE", "Print the answer as JSON that fits this JSON Schema"),
     workflow: option(Flag.String("workflow"), "FILE", "Run a JSON workflow, with the prompt as its input"),
   },
-  chat: { ...common, ...resuming },
+  chat: { ...common, ...resuming, ...changing },
   list: { store, json },
   show: { id, store, json },
+  turns: { id, store, json },
+  diff: {
+    id,
+    turn: turn("A turn's number or id, or last; the whole session if left out", undefined),
+    store,
+    json: jsonResult,
+  },
+  rewind: {
+    id,
+    turn: turn("The number or id of the first turn to undo, or the id of a rewind; the last turn if left out", "last"),
+    dryRun,
+    force: toggle("force", "Also restore files that someone else may have changed"),
+    filesOnly: toggle("files-only", "Leave the conversation as it is"),
+    conversationOnly: toggle("conversation-only", "Leave the files as they are"),
+    json: jsonResult,
+    ...reopening,
+  },
+  fork: {
+    id,
+    before: option(Flag.String("before"), "TURN", "Leave out this turn and the later ones: a number, an id, or last"),
+    isolate: toggle("isolate", "Give the fork a copy of the files, as they were at that point"),
+    json: jsonResult,
+    ...reopening,
+  },
+  apply: { id, dryRun, store, json: jsonResult },
   delete: { id, store },
   doctor: { json: toggle("json", "Print the findings as JSON") },
   acp: common,
@@ -56,11 +86,16 @@ export const grammar = (accept: (invocation: Invocation) => Effect.Effect<void>)
       ),
       command("chat", "Talk to an agent, and approve what it does"),
       Command.make("sessions").pipe(
-        Command.withDescription("List, show and delete stored sessions"),
+        Command.withDescription("Read stored sessions, and see, undo or take what they changed"),
         Command.withSubcommands([
           command("list", "List the sessions, latest first"),
           command("show", "Print a session's transcript"),
-          command("delete", "Delete a session's transcript"),
+          command("turns", "List a session's turns, with their ids and what each changed"),
+          command("diff", "Print what a session or one turn changed, as a patch for git apply"),
+          command("rewind", "Take the files and the conversation back to before a turn"),
+          command("fork", "Make a new session that starts as this one did, and print its id"),
+          command("apply", "Bring an isolated session's work into the directory that it copied"),
+          command("delete", "Delete a session's transcript, snapshots and copy"),
         ]),
       ),
       command("doctor", "Say which agents launch, whether the sandbox works, and which providers have a key"),

@@ -30,6 +30,7 @@ const Config = Schema.Struct({
   env: key(Schema.Array(VariableText)),
   maxCost: key(Schema.Finite.check(Schema.isGreaterThanOrEqualTo(0))),
   store: key(NonEmptyString),
+  checkpoints: key(Schema.Boolean),
 }).check(
   Schema.makeFilter(
     ({ agent, agentArgs, agentEnv }) =>

@@ -1,11 +1,12 @@
 import { constants } from "node:os";
 import * as Data from "effect/Data";
+import type { Applied } from "../../domain/changes/checkpoint.ts";
 import type { Failure as StoredFailure } from "../../domain/session/events.ts";
 import { type Line, screen } from "./screen.ts";
 import { withFlags } from "./wording.ts";
 
 /** The exit codes that are not a signal's. */
-export const EXIT = { completed: 0, failed: 1, usage: 2 } as const;
+export const EXIT = { completed: 0, failed: 1, usage: 2, conflict: 3 } as const;
 
 /** The code with which a shell reports a program that this signal ended. */
 export const exitCodeOf = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
@@ -20,6 +21,12 @@ export interface Failure extends Omit<StoredFailure, "code"> {
 
 /** The command cannot be run as it was typed. `code` is that of a library error behind it. */
 export class UsageError extends Data.TaggedError("UsageError")<Failure> {}
+
+/** What `--json` has under `error` for an apply that met conflicts. */
+export const conflictsIn = ({ conflicts }: Applied): Failure | undefined =>
+  conflicts.length === 0
+    ? undefined
+    : { code: "APPLY_CONFLICT", message: "Nothing was applied, since the work conflicts with changes in its source." };
 
 /** Shows a problem that has no code. */
 export const complain = (message: string): void => screen.note([["red", "error:"], ` ${message}`]);

@@ -31,6 +31,14 @@ export const resuming = {
 
 export type ResumeFlags = Command.Command.Config.Infer<typeof resuming>;
 
+/** The flags that say how a session keeps track of its files. */
+export const changing = {
+  isolate: toggle("isolate", "Work in a copy of the directory, until sessions apply brings the work over"),
+  noCheckpoints: toggle("no-checkpoints", "Take no snapshots of the files, and so have no diff and no undo"),
+};
+
+export type ChangesFlags = Command.Command.Config.Infer<typeof changing>;
+
 const UNIT_MS: Readonly<Record<string, number>> = { "": 1000, s: 1000, m: 60_000, h: 3_600_000 };
 const MAX_TIMEOUT_MS = 500 * 3_600_000;
 
@@ -79,6 +87,34 @@ export const common = {
 };
 
 export type CommonFlags = Command.Command.Config.Infer<typeof common>;
+
+/** Those flags, with none given. */
+export const NO_FLAGS: CommonFlags = {
+  agent: undefined,
+  model: undefined,
+  baseUrl: undefined,
+  profile: undefined,
+  allow: [],
+  deny: [],
+  workdir: undefined,
+  store: undefined,
+  allowUnsandboxed: false,
+  maxCost: undefined,
+  timeout: undefined,
+  env: [],
+  agentArgs: [],
+  agentEnv: [],
+};
+
+/** What it may take to start a stored session's backend again, for a command that runs no turn. */
+export const reopening = {
+  store,
+  agent: option(Flag.String("agent"), "PATH", "The session's agent, if this command line did not start it"),
+  agentEnv: common.agentEnv,
+  allowUnsandboxed: common.allowUnsandboxed,
+};
+
+export type ReopenFlags = Command.Command.Config.Infer<typeof reopening>;
 
 /** The further flags of `serve`. */
 export const serving = {

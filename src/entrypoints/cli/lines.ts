@@ -57,7 +57,8 @@ export const quoted = (text: string, styleOf: (line: string, index: number) => S
     return [["dim", "  │ "], style === undefined ? line : [style, line]];
   });
 
-const DIFF_STYLES: Readonly<Record<string, Style>> = { "+": "green", "-": "red", "@": "cyan" };
+/** How a line of a diff looks, by its first character. */
+export const DIFF_STYLES: Readonly<Record<string, Style>> = { "+": "green", "-": "red", "@": "cyan" };
 
 const diffLines = (diff: string): ReadonlyArray<Line> =>
   quoted(diff.replace(/\r$/gm, "␍").replace(/\n$/, ""), (line, index) =>
@@ -156,6 +157,12 @@ export const linesOf = (event: SessionEvent): ReadonlyArray<Line> => {
       return [[["dim", "The conversation was compacted."]]];
     case "handoff":
       return [[["dim", `Handed from ${event.from} to ${event.to}.`]]];
+    case "rewind": {
+      const what = event.files ? `the files${event.conversation ? " and the conversation" : ""}` : "the conversation";
+      return [[], [["yellow", `A rewind took ${what} back to before ${event.before.slice(0, 8)}.`]]];
+    }
+    case "fork":
+      return [[], [["dim", `Forked from ${event.from}, which paid for the turns above.`]]];
     case "turn_end":
       return ending(event);
     default:

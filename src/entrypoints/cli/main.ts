@@ -20,6 +20,16 @@ const load = async (given: Invocation): Promise<Effect.Effect<void, unknown>> =>
       return (await import("./sessions.ts")).list(given);
     case "show":
       return (await import("./sessions.ts")).show(given);
+    case "turns":
+      return (await import("./sessionChanges.ts")).turns(given);
+    case "diff":
+      return (await import("./sessionChanges.ts")).diff(given);
+    case "rewind":
+      return (await import("./sessionChanges.ts")).rewind(given);
+    case "fork":
+      return (await import("./sessionChanges.ts")).fork(given);
+    case "apply":
+      return (await import("./sessionChanges.ts")).apply(given);
     case "delete":
       return (await import("./sessions.ts")).remove(given);
     case "doctor":

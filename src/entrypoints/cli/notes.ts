@@ -12,13 +12,12 @@ import { messageOf } from "../../domain/errors.ts";
 import { secretsIn } from "../../domain/permissions/secrets.ts";
 import { lineageOf, savedIn } from "../../domain/session/lineage.ts";
 import type { SessionSummary } from "../../domain/session/summary.ts";
-import { TranscriptStore } from "../../ports/TranscriptStore.ts";
-import { loadLog } from "../../services/transcripts/load.ts";
 import { Choice, configured, kindOf, NO_CHOICE } from "./choice.ts";
 import { isProgram } from "./config.ts";
 import { UsageError, warn } from "./exit.ts";
 import type { Options } from "./options.ts";
 import { notesDirectory } from "./places.ts";
+import type { Stored } from "./stored.ts";
 import { splitVariable } from "./variables.ts";
 
 const Note = Schema.Struct({
@@ -60,7 +59,10 @@ export const writeNote = (sessionId: string, { agent, agentEnv, ...rest }: Choic
 };
 
 /** The note on a session, unless another program has since handed it to another backend. */
-export const readNote = ({ sessionId, backend }: SessionSummary): Effect.Effect<Note | undefined> =>
+export const readNote = ({
+  sessionId,
+  backend,
+}: Pick<SessionSummary, "sessionId" | "backend">): Effect.Effect<Note | undefined> =>
   Effect.tryPromise(() => readFile(fileOf(sessionId), "utf8")).pipe(
     Effect.flatMap(Schema.decodeEffect(Schema.fromJsonString(Note))),
     Effect.map((note) => (kindOf(note) === backend ? note : undefined)),
@@ -71,18 +73,16 @@ export const readNote = ({ sessionId, backend }: SessionSummary): Effect.Effect<
 export const removeNote = (sessionId: string): Effect.Effect<void> =>
   Effect.ignore(Effect.tryPromise(() => rm(fileOf(sessionId), { force: true })));
 
-/** The model that a native session is on now. */
-const modelInLog = Effect.fnUntraced(function* (sessionId: string) {
-  const { entries } = yield* loadLog(yield* TranscriptStore, sessionId);
-  return modelIn(savedIn(lineageOf(entries)))?.current;
-});
-
 /** The backend that a stored session runs on. A transcript alone can name only a preset or a model. */
-export const storedChoice = Effect.fnUntraced(function* (session: SessionSummary, { flags, config }: Options) {
-  const { sessionId, backend } = session;
+export const storedChoice = Effect.fnUntraced(function* (session: Stored, { flags, config }: Options) {
+  const { sessionId, backend, entries } = session;
   const note = yield* readNote(session);
   if (backend === "native") {
-    return { ...NO_CHOICE, baseUrls: note?.baseUrls ?? {}, model: yield* modelInLog(sessionId) } satisfies Choice;
+    return {
+      ...NO_CHOICE,
+      baseUrls: note?.baseUrls ?? {},
+      model: modelIn(savedIn(lineageOf(entries)))?.current,
+    } satisfies Choice;
   }
   const agent = note?.agent ?? PresetName.literals.find((preset) => kindOf({ agent: preset }) === backend);
   if (agent === undefined) {

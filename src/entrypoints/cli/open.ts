@@ -1,15 +1,19 @@
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
+import { SessionNotFoundError } from "../../domain/errors.ts";
 import type { SessionOptions } from "../../domain/session/options.ts";
+import type { SessionSummary } from "../../domain/session/summary.ts";
 import { Workspace } from "../../ports/Workspace.ts";
+import type { Session } from "../../services/sessions/Session.ts";
 import { Sessions } from "../../services/sessions/Sessions.ts";
 import { Transcripts } from "../../services/transcripts/Transcripts.ts";
 import { backendOf, type Extras } from "./backend.ts";
+import { checkAble, whyUnwanted } from "./checkpoints.ts";
 import { type Choice, choose, namesBackend } from "./choice.ts";
-import { UsageError } from "./exit.ts";
-import { fullId, latestIn } from "./find.ts";
-import type { ResumeFlags } from "./flags.ts";
+import { UsageError, warn } from "./exit.ts";
+import { fullId } from "./find.ts";
+import type { ChangesFlags, ResumeFlags } from "./flags.ts";
 import { hostLayer } from "./host.ts";
 import { canAsk } from "./keyboard.ts";
 import { storedChoice, writeNote } from "./notes.ts";
@@ -17,6 +21,8 @@ import { limitsOf, type Options } from "./options.ts";
 import { whileShowing } from "./progress.ts";
 import { screen } from "./screen.ts";
 import { storeLayer } from "./store.ts";
+import { checkCopy, hasLostCopy, readStored } from "./stored.ts";
+import { withFlags } from "./wording.ts";
 
 /** This machine, and the store that the options name. */
 export const machineLayer = ({ store }: Options) =>
@@ -25,24 +31,58 @@ export const machineLayer = ({ store }: Options) =>
 /** Whether the flags ask for a stored session. */
 export const resumes = (flags: ResumeFlags): boolean => flags.continue || flags.resume !== undefined;
 
+const PAGE = 100;
+
+/**
+ * The latest conversation in a directory that can go on. A delegate's is its caller's, and a served one is its owner's. One
+ * whose turns were all undone still counts.
+ */
+const latestIn = Effect.fnUntraced(function* (workdir: string) {
+  const transcripts = yield* Transcripts;
+  const isOwn = ({ parent, tenancy, ...session }: SessionSummary): boolean =>
+    session.workdir === workdir && tenancy === undefined && (parent === undefined || parent.kind === "fork");
+  let after: string | undefined;
+  do {
+    const { sessions, next } = yield* transcripts.page({ limit: PAGE, after });
+    for (const { sessionId } of sessions.filter(isOwn)) {
+      const stored = yield* readStored(sessionId);
+      if (stored.history.length > 0 && !hasLostCopy(stored)) return stored;
+    }
+    after = next;
+  } while (after !== undefined);
+  return yield* new SessionNotFoundError({
+    message: `There is no session to continue in ${workdir}. turnwise sessions list shows those of other directories.`,
+  });
+});
+
 const findStored = Effect.fnUntraced(function* (flags: ResumeFlags, workdir: string) {
   if (flags.resume === undefined) {
     return flags.continue ? yield* latestIn(yield* (yield* Workspace).open(workdir)) : undefined;
   }
   if (flags.continue) return yield* new UsageError({ message: "Give either --continue or --resume." });
-  return yield* (yield* Transcripts).describe(yield* fullId(flags.resume));
+  return yield* Effect.tap(readStored(yield* fullId(flags.resume)), checkCopy);
 });
 
+/** An open session, and how it stands with its files. */
+export interface Opened {
+  readonly session: Session;
+  /** The directory that it works in, or in a copy of. */
+  readonly source: string;
+  /** Why it takes no checkpoints, if it takes none. */
+  readonly noCheckpoints: string | undefined;
+}
+
 /** Settles which session is meant, and on what it runs. Nothing is started until `open`. */
-export const findSession = Effect.fnUntraced(function* (options: Options, resume: ResumeFlags) {
+export const findSession = Effect.fnUntraced(function* (options: Options, resume: ResumeFlags & ChangesFlags) {
   const { flags } = options;
+  if (resume.isolate && resume.noCheckpoints)
+    return yield* new UsageError({ message: "--isolate needs checkpoints, so leave out --no-checkpoints." });
   // A mistake in the flags comes out before a store is made.
   const named = namesBackend(flags) || !resumes(resume) ? yield* choose(options) : undefined;
   const machine = yield* Layer.build(machineLayer(options));
   const here = flags.workdir ?? process.cwd();
   const stored = yield* Effect.provideContext(findStored(resume, here), machine);
-  const choice: Choice =
-    named ?? (yield* choose(options, stored && (yield* Effect.provideContext(storedChoice(stored, options), machine))));
+  const choice: Choice = named ?? (yield* choose(options, stored && (yield* storedChoice(stored, options))));
 
   const open = Effect.fnUntraced(
     function* (own: Partial<SessionOptions>, extras: Extras = {}) {
@@ -52,13 +92,30 @@ export const findSession = Effect.fnUntraced(function* (options: Options, resume
       // The conversation is about the files where it began, wherever the command is typed now.
       const workdir = flags.workdir ?? stored?.workdir ?? here;
       if (workdir !== here) screen.note([["dim", `Resuming in ${workdir}`]]);
-      const all = { ...limitsOf(options), workdir, ...own };
-      const session = yield* stored ? sessions.resume(stored.sessionId, all) : sessions.create(all);
+      const start = (checkpoints: boolean) => {
+        const all = { ...limitsOf(options), workdir, checkpoints, isolate: resume.isolate, ...own };
+        return stored ? sessions.resume(stored.sessionId, all) : sessions.create(all);
+      };
+
+      const isolated = resume.isolate || stored?.copy !== undefined;
+      let noCheckpoints = isolated ? undefined : whyUnwanted(options, resume, stored?.snapshots !== undefined);
+      const optional = !isolated && noCheckpoints === undefined;
+      const goWithout = ({ message }: { readonly message: string }) =>
+        Effect.sync(() => void (noCheckpoints = withFlags(message).replace(/\.?$/, ".")));
+      if (optional) yield* Effect.catch(checkAble(workdir), goWithout);
+      const session = yield* Effect.catchTag(
+        start(noCheckpoints === undefined),
+        "AGENT_SESSION_CHECKPOINT_FAILED",
+        (error) => (optional ? Effect.andThen(goWithout(error), start(false)) : Effect.fail(error)),
+      );
+      if (optional && noCheckpoints !== undefined) warn(`No diff or undo in this session. ${noCheckpoints}`);
+
       yield* writeNote(session.id, { ...choice, model: session.backend.model });
-      return session;
+      const source = isolated ? yield* (yield* Workspace).open(workdir) : session.workdir;
+      return { session, source, noCheckpoints } satisfies Opened as Opened;
     },
     Effect.provideContext(machine),
     whileShowing(() => "starting"),
   );
-  return { choice, machine, open };
+  return { choice, machine, stored, open };
 });

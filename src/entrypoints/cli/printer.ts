@@ -1,4 +1,5 @@
 import type { SessionEvent } from "../../domain/session/events.ts";
+import { changedLine } from "./changes.ts";
 import { linesOf } from "./lines.ts";
 import type { Line, Screen } from "./screen.ts";
 import type { Tails } from "./tails.ts";
@@ -77,6 +78,7 @@ export const turnPrinter = (screen: Screen, result = answerPrinter(screen), tail
   const narrate = narrator((...lines) => screen.note(...lines), tails);
   return (event) => {
     result(event);
+    if (event.type === "turn_end") screen.note(...changedLine(event.changes));
     narrate(event);
   };
 };

@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect";
 import * as Stream from "effect/Stream";
-import type { EventOf } from "../../domain/session/events.ts";
+import type { EventBody } from "../../domain/session/events.ts";
 import { cap, stripControls } from "../../domain/text.ts";
 import type { Session } from "../../services/sessions/Session.ts";
+import { historyOf, remainingIn } from "./history.ts";
 import { brief } from "./lines.ts";
 import { type Line, screen } from "./screen.ts";
 import { lastOf } from "./tails.ts";
@@ -11,7 +12,7 @@ const TURNS = 3;
 const ANSWER_LINES = 8;
 const LINE_BYTES = 500;
 
-const linesOfTurn = (prompt: string, { answer, output, status }: EventOf<"turn_end">): ReadonlyArray<Line> => {
+const linesOfTurn = (prompt: string, { answer, output, status }: EventBody<"turn_end">): ReadonlyArray<Line> => {
   const text = stripControls(answer || output).trim();
   return [
     [],
@@ -21,21 +22,13 @@ const linesOfTurn = (prompt: string, { answer, output, status }: EventOf<"turn_e
   ];
 };
 
-/** Shows where a resumed conversation stands: its last prompts, and how each was answered. */
+/** Shows where a resumed conversation stands: the last prompts that remain, and how each was answered. */
 export const showRecap = Effect.fnUntraced(function* (session: Session) {
-  const turns: Array<ReadonlyArray<Line>> = [];
-  let [prompt, earlier] = ["", 0];
-  yield* Stream.runForEach(session.events(), (event) =>
-    Effect.sync(() => {
-      if (event.type === "turn_start") prompt = event.prompt;
-      if (event.type !== "turn_end") return;
-      turns.push(linesOfTurn(prompt, event));
-      earlier += turns.splice(0, turns.length - TURNS).length;
-    }),
-  );
+  const turns = remainingIn(historyOf(yield* Stream.runCollect(session.events())));
+  const earlier = turns.length - TURNS;
   if (earlier > 0) {
     const count = earlier === 1 ? "1 earlier turn" : `${earlier} earlier turns`;
     screen.note([], [["dim", `… ${count}: turnwise sessions show ${session.id}`]]);
   }
-  screen.note(...turns.flat());
+  screen.note(...turns.slice(-TURNS).flatMap(({ prompt, end }) => (end ? linesOfTurn(prompt, end) : [])));
 });

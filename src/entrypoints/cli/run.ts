@@ -3,6 +3,7 @@ import { labelOf, namesBackend } from "./choice.ts";
 import type { FlagsOf } from "./commands.ts";
 import { watchEdits } from "./edits.ts";
 import { UsageError } from "./exit.ts";
+import { copyHints } from "./hints.ts";
 import { findSession, resumes } from "./open.ts";
 import { optionsOf } from "./options.ts";
 import { readOutputSchema } from "./outputSchema.ts";
@@ -28,6 +29,7 @@ const resultPrinter = ({ json, answerOnly, outputSchema }: Flags): Printer => {
 
 const workflow = Effect.fnUntraced(function* (file: string, flags: Flags) {
   if (resumes(flags)) return yield* new UsageError({ message: "A workflow cannot be resumed." });
+  if (flags.isolate) return yield* new UsageError({ message: "--isolate is for one session, not a workflow." });
   if (flags.answerOnly || flags.outputSchema !== undefined) {
     return yield* new UsageError({
       message: '--answer-only and --output-schema are for one turn. In a workflow, give the last step an "output".',
@@ -45,7 +47,7 @@ export const run = Effect.fnUntraced(function* (flags: Flags) {
   const send =
     flags.outputSchema === undefined ? {} : { output: yield* readOutputSchema(flags.outputSchema), repairs: 1 };
   const prompt = yield* promptOf(flags);
-  const session = yield* open(unattended(options.profile));
+  const { session, source } = yield* open(unattended(options.profile));
   const unnamed = namesBackend(flags) ? "" : ` · ${labelOf(choice)} · profile ${options.profile}`;
   screen.note([["dim", `session ${session.id}${unnamed}`]]);
 
@@ -54,6 +56,9 @@ export const run = Effect.fnUntraced(function* (flags: Flags) {
     print(event);
     edits.see(event);
   };
+  // A turn that fails or is interrupted leaves its copy too.
+  if (session.workdir !== source)
+    yield* Effect.addFinalizer(() => Effect.sync(() => screen.note(...copyHints(flags, session.id, session.workdir))));
   const end = yield* showTurn(session, prompt, show, caller, send);
   edits.report();
   yield* checkEnd(end);

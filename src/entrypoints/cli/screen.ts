@@ -34,6 +34,7 @@ export class Screen {
   /** The first half of a character that two pieces of the answer share. */
   #half = "";
   #progressWidth = 0;
+  #boardHeight = 0;
 
   constructor(out: WriteStream, err: WriteStream) {
     this.#out = out;
@@ -82,6 +83,12 @@ export class Screen {
     this.#write(this.#out, lines);
   }
 
+  /** Writes a text that a program needs to the byte. A terminal gets the lines that `readable` makes of it instead. */
+  exact(text: string, readable: (text: string) => ReadonlyArray<Line>): void {
+    if (this.#out.isTTY) this.#write(this.#out, readable(text));
+    else this.#out.write(text);
+  }
+
   /** Writes a value as one line of JSON. `JSON.stringify` leaves some controls raw, and their escapes are JSON too. */
   json(value: unknown): void {
     this.print([JSON.stringify(value)]);
@@ -102,9 +109,19 @@ export class Screen {
     this.#progressWidth = shown.length;
   }
 
+  /** As `progress`, for several lines. They are cut at the terminal's edge, since a wrapped one could not be erased. */
+  board(lines: ReadonlyArray<Line>): void {
+    if (!isCapable(this.#err) || lines.length + this.#boardHeight === 0) return;
+    const shown = lines.slice(0, (this.#err.rows || 24) - 1).map((line) => `${paint(line, this.#err)}\n`);
+    const erase = this.#boardHeight === 0 ? "" : `\r\x1b[${this.#boardHeight}A\x1b[J`;
+    this.#err.write(`${erase}\x1b[?7l${shown.join("")}\x1b[?7h`);
+    this.#boardHeight = shown.length;
+  }
+
   #write(stream: WriteStream, lines: ReadonlyArray<Line>): void {
     if (lines.length === 0) return;
     this.progress("");
+    this.board([]);
     stream.write(lines.map((line) => `${paint(line, stream)}\n`).join(""));
   }
 }

@@ -4,21 +4,29 @@ import * as Stream from "effect/Stream";
 import type { SessionEvent } from "../../domain/session/events.ts";
 import { Transcripts } from "../../services/transcripts/Transcripts.ts";
 import type { SessionSummary } from "../../domain/session/summary.ts";
-import { NodeHost } from "../../wiring/host.ts";
+import type { TranscriptStore } from "../../ports/TranscriptStore.ts";
+import type { HostServices } from "../../wiring/host.ts";
+import { filesIn, listed } from "./changes.ts";
 import type { FlagsOf } from "./commands.ts";
 import { readConfig } from "./config.ts";
-import { errorLine, EXIT, printFailure, Quit } from "./exit.ts";
+import { errorLine, EXIT, printFailure, Quit, warn } from "./exit.ts";
 import { fullId } from "./find.ts";
+import { hostLayer } from "./host.ts";
 import { brief, costOf, spendOf, table } from "./lines.ts";
 import { readNote, removeNote } from "./notes.ts";
 import { answerPrinter, narrator, type Printer } from "./printer.ts";
 import { screen } from "./screen.ts";
 import { existingStoreLayer, storeLayer } from "./store.ts";
+import { hasLostCopy, openFiles, readStored, type Stored } from "./stored.ts";
 
-const inStore = <A, E>(effect: Effect.Effect<A, E, Transcripts>, { store }: Pick<FlagsOf<"list">, "store">) =>
+/** Runs a `sessions` command on this machine, and the store that it names. */
+export const inStore = <A, E>(
+  effect: Effect.Effect<A, E, Transcripts | TranscriptStore | HostServices>,
+  { store }: Pick<FlagsOf<"list">, "store">,
+) =>
   Effect.flatMap(readConfig, (config) => {
     const layer = store === undefined ? storeLayer(config.store) : existingStoreLayer(store);
-    return Effect.provide(effect, Layer.provide(Transcripts.layer, [layer, NodeHost.layer]));
+    return Effect.provide(effect, Layer.provideMerge(Transcripts.layer, [layer, hostLayer]));
   });
 
 /** A summary, and the model that this command line last ran a native session on. */
@@ -92,9 +100,27 @@ export const show = Effect.fnUntraced(function* ({ id: typed, json }: FlagsOf<"s
   screen.endLine();
 }, inStore);
 
+/** The files of a copy whose changes its source lacks, if that can be told. */
+const unappliedIn = (stored: Stored) =>
+  openFiles(stored).pipe(
+    Effect.flatMap((session) => session.apply({ dryRun: true })),
+    Effect.map(({ applied, conflicts }) => [...applied, ...conflicts]),
+    Effect.scoped,
+    Effect.orElseSucceed(() => undefined),
+  );
+
 /** `turnwise sessions delete`. It takes only a whole id, since nothing undoes it. */
 export const remove = Effect.fnUntraced(function* ({ id }: FlagsOf<"delete">) {
+  // One that cannot be read can still be deleted.
+  const stored = yield* Effect.orElseSucceed(readStored(id), () => undefined);
+  const hasCopy = stored?.copy !== undefined && !hasLostCopy(stored);
+  const unapplied = hasCopy ? yield* unappliedIn(stored) : [];
   yield* (yield* Transcripts).delete(id);
   yield* removeNote(id);
-  screen.note([`Deleted ${id}.`]);
+  screen.note([`Deleted ${id}${hasCopy ? ", and its copy" : ""}.`]);
+  if (unapplied === undefined) warn("The copy may have had work that was never applied.");
+  else if (unapplied.length > 0) {
+    warn(`The copy had work that was never applied, in ${filesIn(unapplied)}.`);
+    screen.note(...listed("yellow", "dropped", unapplied));
+  }
 }, inStore);

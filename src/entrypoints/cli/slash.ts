@@ -1,29 +1,21 @@
 // The commands of a chat.
 import * as Effect from "effect/Effect";
 import * as Schedule from "effect/Schedule";
+import * as Stream from "effect/Stream";
 import type { TurnwiseError } from "../../domain/errors.ts";
+import type { EventOf } from "../../domain/session/events.ts";
+import { addUsage, type Spend } from "../../domain/spend/spend.ts";
 import { PresetName } from "../../adapters/acp/options.ts";
 import type { Session } from "../../services/sessions/Session.ts";
 import type { HostServices } from "../../wiring/host.ts";
-import { backendOf, type Extras, modelsOf } from "./backend.ts";
+import { backendOf, modelsOf } from "./backend.ts";
 import { type Choice, configured, isSameAgent, labelOf, modelVariable } from "./choice.ts";
 import { EXIT, Quit, UsageError, warn } from "./exit.ts";
-import type { Grants } from "./grants.ts";
 import { brief, spendOf, table } from "./lines.ts";
-import { writeNote } from "./notes.ts";
-import type { Options } from "./options.ts";
 import { whileShowing } from "./progress.ts";
 import { screen } from "./screen.ts";
-
-/** What the commands work on. */
-export interface Chat {
-  readonly session: Session;
-  readonly options: Options;
-  readonly extras: Extras;
-  readonly grants: Grants;
-  /** The backend in use, and then those that this chat has left. */
-  readonly choices: [Choice, ...Array<Choice>];
-}
+import { type Chat, inUse, noteBackend } from "./state.ts";
+import { apply, diff, fork, redo, turns, undo } from "./undo.ts";
 
 interface SlashCommand {
   /** Its arguments, as the help shows them. */
@@ -42,9 +34,6 @@ const say = (...lines: ReadonlyArray<string>): Effect.Effect<void> =>
   Effect.sync(() => screen.note(...lines.map((line) => [line])));
 
 const indented = (rows: ReadonlyArray<ReadonlyArray<string>>) => table(rows).map((row) => `  ${row}`);
-
-/** The backend in use, with the model that it has now. */
-const inUse = ({ choices, session }: Chat): Choice => ({ ...choices[0], model: session.backend.model });
 
 const describe = (choice: Choice): string =>
   choice.agent !== undefined && choice.model !== undefined ? `${choice.agent} (${choice.model})` : labelOf(choice);
@@ -70,7 +59,7 @@ const model = Effect.fnUntraced(function* (chat: Chat, wanted?: string) {
   const { session } = chat;
   if (wanted !== undefined) {
     yield* session.configure({ model: wanted });
-    yield* writeNote(session.id, inUse(chat));
+    yield* noteBackend(chat);
   }
   const { model: current, models = modelsOf(inUse(chat)) ?? [], kind, capabilities } = session.backend;
   yield* say(current === undefined ? "The agent does not say which model it uses." : `The model is ${current}.`);
@@ -112,7 +101,7 @@ const agent = Effect.fnUntraced(function* (chat: Chat, name?: string, wanted?: s
   const settle = Effect.suspend(() => {
     choices.splice(0, 1, to, from);
     chat.grants.clear();
-    return writeNote(session.id, inUse(chat));
+    return noteBackend(chat);
   });
   const before = session.backend.kind;
   // Ctrl-C can come after the switch, while the old backend closes.
@@ -123,18 +112,35 @@ const agent = Effect.fnUntraced(function* (chat: Chat, name?: string, wanted?: s
   yield* say(`Handed to ${describe(inUse(chat))}. It will get a digest of the conversation.`);
 });
 
-/** What a session has spent. A turn that is still running has no `lastTurn`, but has given the session its title. */
-export const totalOf = ({ title, spent }: Session): string =>
-  title === undefined ? "No turn yet" : `In all: ${spendOf(spent)}`;
+/** What a session has spent. Undone turns were paid for too, and those that a fork inherited were paid for elsewhere. */
+export const totalOf = ({ session, hasTurn, isFork }: Chat): string => {
+  if (!isFork) return hasTurn ? `In all: ${spendOf(session.spent)}` : "No turn yet";
+  return hasTurn ? `In this fork: ${spendOf(session.spent)}` : "No turn in this fork yet";
+};
 
-const cost = ({ session, options: { budget } }: Chat): Effect.Effect<void> =>
-  say(totalOf(session) + (budget ? ` · limit $${budget.maxCostUsd}` : ""));
+const cost = Effect.fnUntraced(function* (chat: Chat) {
+  const { budget } = chat.options;
+  yield* say(totalOf(chat) + (budget ? ` · limit $${budget.maxCostUsd}` : ""));
+  const events = yield* Stream.runCollect(chat.session.events());
+  const forkedAt = events.findLastIndex(({ type }) => type === "fork");
+  const inherited = events.filter(
+    (event, index): event is EventOf<"usage"> => index < forkedAt && event.type === "usage",
+  );
+  const before = inherited.reduce<Spend | undefined>(addUsage, undefined);
+  if (before !== undefined) yield* say(`Before the fork: ${spendOf(before)}`);
+});
 
 const COMMANDS: ReadonlyMap<string, SlashCommand> = new Map<string, SlashCommand>([
   ["help", { takes: [], does: "List the commands", run: help }],
   ["model", { takes: ["[NAME]"], does: "Show the model, or change it", run: model }],
   ["agent", { takes: ["[NAME", "[MODEL]]"], does: "Show the backend, or hand the session to another", run: agent }],
   ["cost", { takes: [], does: "Show what the session has spent", run: cost }],
+  ["turns", { takes: [], does: "List the turns, and what each changed", run: turns }],
+  ["diff", { takes: ["[TURN]"], does: "Show what the session changed, or one turn: a number, or last", run: diff }],
+  ["undo", { takes: ["[force|conversation]"], does: "Take back the last turn, and its changes to files", run: undo }],
+  ["redo", { takes: ["[force]"], does: "Take back the last /undo", run: redo }],
+  ["fork", { takes: ["[isolate]"], does: "Go on in a new session, and keep this one as it is", run: fork }],
+  ["apply", { takes: [], does: "Bring the work of an isolated session into your files", run: apply }],
   ["exit", { takes: [], does: "Leave, as Ctrl-D does", run: () => new Quit({ exitCode: EXIT.completed }) }],
 ]);
 

@@ -1,0 +1,37 @@
+// Commands that a person can paste.
+import { shortId } from "./find.ts";
+import type { Line } from "./screen.ts";
+import { isUrl } from "./store.ts";
+import { table } from "./lines.ts";
+
+/** The flags that a later command needs to find the same session. */
+export interface Whereabouts {
+  readonly store: string | undefined;
+}
+
+const shellWord = (text: string): string => (/^[\w./:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
+
+/** `turnwise` with these words. A URL may hold a password, so it is not repeated. */
+export const commandOf = ({ store }: Whereabouts, ...words: ReadonlyArray<string>): string =>
+  ["turnwise", ...words, ...(store === undefined ? [] : ["--store", isUrl(store) ? "URL" : shellWord(store)])].join(
+    " ",
+  );
+
+/** Commands, each after what it is for. */
+export const hints = (rows: ReadonlyArray<readonly [purpose: string, command: string]>): ReadonlyArray<Line> =>
+  table(rows).map((row) => [`  ${row}`]);
+
+/** Where an isolated session's work is, and what can be done with it. */
+export const copyHints = (flags: Whereabouts, sessionId: string, copy: string): ReadonlyArray<Line> => [
+  [`The work is in a copy: ${copy}`],
+  ...hints([
+    ["See it:", commandOf(flags, "sessions diff", shortId(sessionId))],
+    ["Take it:", commandOf(flags, "sessions apply", shortId(sessionId))],
+    ["Drop it:", commandOf(flags, "sessions delete", sessionId)],
+  ]),
+];
+
+/** What to do about work that conflicts with its source. */
+export const conflictHint = (copy: string): Line => [
+  `Make each such file the same in both places, or undo your change to it, and apply again. The copy is ${copy}`,
+];
