@@ -1,13 +1,10 @@
 import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
-import type { Profile } from "../../domain/permissions/profile.ts";
+import { isReadOnly } from "../../domain/permissions/profile.ts";
 import { Checkpoints } from "../../ports/Checkpoints.ts";
 import type { ChangesFlags } from "./flags.ts";
 import type { Options } from "./options.ts";
 import { configFile } from "./places.ts";
-
-/** Whether an agent with this profile can change files. */
-export const canWrite = (profile: Profile): boolean => profile === "ask" || profile === "full";
 
 /**
  * Why the options leave checkpoints off, if they do. A session that has some goes on taking them under any profile, since a
@@ -20,7 +17,7 @@ export const whyUnwanted = (
 ): string | undefined => {
   if (flags.noCheckpoints) return "--no-checkpoints turns them off.";
   if (config.checkpoints === false) return `${configFile()} turns them off.`;
-  return hasSome || canWrite(profile) ? undefined : `The profile "${profile}" changes no files.`;
+  return hasSome || !isReadOnly(profile) ? undefined : `The profile "${profile}" changes no files.`;
 };
 
 /** Fails, with the reason, where this machine or this directory cannot have checkpoints. */

@@ -2,10 +2,15 @@ import * as Argument from "effect/cli/Argument";
 import * as Command from "effect/cli/Command";
 import * as Flag from "effect/cli/Flag";
 import type * as Effect from "effect/Effect";
-import { changing, common, option, reopening, resuming, serving, store, toggle } from "./flags.ts";
+import { changing, common, option, racing, reopening, resuming, serving, store, toggle } from "./flags.ts";
 
 const id = Argument.String("id").pipe(Argument.withDescription("The session's id"));
 const json = toggle("json", "Print JSON Lines");
+const prompt = Argument.String("prompt").pipe(
+  Argument.withDescription("What the agent should do; standard input if left out"),
+  Argument.withDefault(undefined),
+);
+const stdin = toggle("stdin", "Add standard input to the prompt argument");
 const jsonResult = toggle("json", "Print the result as JSON");
 const dryRun = toggle("dry-run", "Say what would happen, and change nothing");
 const turn = <Default>(description: string, byDefault: Default) =>
@@ -13,20 +18,18 @@ const turn = <Default>(description: string, byDefault: Default) =>
 
 const parameters = {
   run: {
-    prompt: Argument.String("prompt").pipe(
-      Argument.withDescription("What the agent should do; standard input if left out"),
-      Argument.withDefault(undefined),
-    ),
+    prompt,
     ...common,
     ...resuming,
     ...changing,
-    stdin: toggle("stdin", "Add standard input to the prompt argument"),
+    stdin,
     json: toggle("json", "Print the events as JSON Lines"),
     answerOnly: toggle("answer-only", "Print only the final answer, once the turn has completed"),
     outputSchema: option(Flag.String("output-schema"), "FILE", "Print the answer as JSON that fits this JSON Schema"),
     workflow: option(Flag.String("workflow"), "FILE", "Run a JSON workflow, with the prompt as its input"),
   },
   chat: { ...common, ...resuming, ...changing },
+  race: { prompt, ...racing, stdin, json: toggle("json", "Print the events, and then the results, as JSON Lines") },
   list: { store, json },
   show: { id, store, json },
   turns: { id, store, json },
@@ -85,6 +88,14 @@ export const grammar = (accept: (invocation: Invocation) => Effect.Effect<void>)
         ]),
       ),
       command("chat", "Talk to an agent, and approve what it does"),
+      command("race", "Give one task to several agents, each in its own copy, and pick the best").pipe(
+        Command.withExamples([
+          {
+            command:
+              'turnwise race --agent claude --agent codex --check "npm test" --allow edit "Fix the failing test"',
+          },
+        ]),
+      ),
       Command.make("sessions").pipe(
         Command.withDescription("Read stored sessions, and see, undo or take what they changed"),
         Command.withSubcommands([

@@ -55,6 +55,13 @@ const timeout = Flag.String("timeout").pipe(
   Flag.map(millisecondsIn),
 );
 
+const dollars = Flag.Finite("max-cost").pipe(
+  Flag.filter(
+    (amount) => amount >= 0,
+    () => "an amount that is not negative",
+  ),
+);
+
 /** The flags of every command that runs an agent. */
 export const common = {
   agent: option(
@@ -70,16 +77,7 @@ export const common = {
   workdir: option(Flag.String("workdir"), "DIR", "Where the agent works; the current directory by default"),
   store,
   allowUnsandboxed: toggle("allow-unsandboxed", "Run an agent without a sandbox, and native commands where none works"),
-  maxCost: option(
-    Flag.Finite("max-cost").pipe(
-      Flag.filter(
-        (dollars) => dollars >= 0,
-        () => "an amount that is not negative",
-      ),
-    ),
-    "USD",
-    "Stop when the session has spent this much",
-  ),
+  maxCost: option(dollars, "USD", "Stop when the session has spent this much"),
   timeout: option(timeout, "TIME", "Stop a turn or a workflow that takes this long, as in 90s or 10m"),
   env: repeated("env", "NAME[=VALUE]", "A variable for the agent's commands, passed on or set; may be repeated"),
   agentArgs: repeated("agent-arg", "ARG", "An argument for the agent's program; may be repeated"),
@@ -115,6 +113,19 @@ export const reopening = {
 };
 
 export type ReopenFlags = Command.Command.Config.Infer<typeof reopening>;
+
+const { agent: _agent, model: _model, ...forEachAttempt } = common;
+
+/** The flags of `race`. */
+export const racing = {
+  agents: repeated("agent", "NAME[:MODEL]", "An ACP agent to race, such as claude or claude:opus; may be repeated"),
+  models: repeated("model", "PROVIDER/MODEL", "A model to race in the native loop; may be repeated"),
+  check: option(Flag.String("check"), "COMMAND", "A command that exits with 0 in the copy of a good attempt"),
+  apply: toggle("apply", "Bring the winner's work into your files"),
+  ...forEachAttempt,
+  maxCost: option(dollars, "USD", "Stop when all attempts together have spent this much"),
+  timeout: option(timeout, "TIME", "Stop an attempt whose turn takes this long, as in 90s or 10m"),
+};
 
 /** The further flags of `serve`. */
 export const serving = {

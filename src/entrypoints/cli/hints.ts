@@ -32,6 +32,6 @@ export const copyHints = (flags: Whereabouts, sessionId: string, copy: string): 
 ];
 
 /** What to do about work that conflicts with its source. */
-export const conflictHint = (copy: string): Line => [
-  `Make each such file the same in both places, or undo your change to it, and apply again. The copy is ${copy}`,
+export const conflictHint: Line = [
+  "Undo your change to each such file, or merge the two by hand and save that in both places. Then apply again.",
 ];

@@ -16,6 +16,8 @@ const load = async (given: Invocation): Promise<Effect.Effect<void, unknown>> =>
       return (await import("./run.ts")).run(given);
     case "chat":
       return (await import("./chat.ts")).chat(given);
+    case "race":
+      return (await import("./race.ts")).race(given);
     case "list":
       return (await import("./sessions.ts")).list(given);
     case "show":

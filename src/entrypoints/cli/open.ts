@@ -1,12 +1,13 @@
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
+import type * as Scope from "effect/Scope";
 import { SessionNotFoundError } from "../../domain/errors.ts";
 import type { SessionOptions } from "../../domain/session/options.ts";
 import type { SessionSummary } from "../../domain/session/summary.ts";
 import { Workspace } from "../../ports/Workspace.ts";
 import type { Session } from "../../services/sessions/Session.ts";
-import { Sessions } from "../../services/sessions/Sessions.ts";
+import { type CreateError, type ResumeError, Sessions } from "../../services/sessions/Sessions.ts";
 import { Transcripts } from "../../services/transcripts/Transcripts.ts";
 import { backendOf, type Extras } from "./backend.ts";
 import { checkAble, whyUnwanted } from "./checkpoints.ts";
@@ -92,7 +93,7 @@ export const findSession = Effect.fnUntraced(function* (options: Options, resume
       // The conversation is about the files where it began, wherever the command is typed now.
       const workdir = flags.workdir ?? stored?.workdir ?? here;
       if (workdir !== here) screen.note([["dim", `Resuming in ${workdir}`]]);
-      const start = (checkpoints: boolean) => {
+      const start = (checkpoints: boolean): Effect.Effect<Session, CreateError | ResumeError, Scope.Scope> => {
         const all = { ...limitsOf(options), workdir, checkpoints, isolate: resume.isolate, ...own };
         return stored ? sessions.resume(stored.sessionId, all) : sessions.create(all);
       };

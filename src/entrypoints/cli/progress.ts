@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect";
 import { screen } from "./screen.ts";
 
-const FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
-const FRAME_MS = 100;
+/** A spinner, and how long each of its frames shows. */
+export const FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
+export const FRAME_MS = 100;
 
 const spin = Effect.fnUntraced(
   function* (activity: () => string | undefined) {

@@ -25,7 +25,7 @@ export const warnOfInput = (advice: string): Effect.Effect<void> =>
   );
 
 /** The prompt. Beside an argument, standard input is read only on request: it may be a pipe that nobody closes. */
-export const promptOf = Effect.fnUntraced(function* ({ prompt = "-", stdin, timeout }: FlagsOf<"run">) {
+export const promptOf = Effect.fnUntraced(function* ({ prompt = "-", stdin, timeout }: FlagsOf<"run" | "race">) {
   const reads = prompt === "-" || stdin;
   if (!reads) yield* warnOfInput(" beside a prompt. Add --stdin to send it too, or </dev/null if there is none.");
   const input = reads ? yield* withinTimeout(pipedInput, "The wait for standard input", timeout) : "";

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect";
 import * as Struct from "effect/Struct";
 import { CheckpointError } from "../../domain/errors.ts";
+import { eventsIn } from "../../domain/session/log.ts";
 import { appliedLines, historyLines, patchLines, rewoundLines } from "./changes.ts";
 import type { FlagsOf } from "./commands.ts";
 import { conflictsIn, EXIT, Quit, UsageError } from "./exit.ts";
@@ -106,16 +107,15 @@ export const fork = Effect.fnUntraced(
     );
     yield* writeNote(forked.id, { ...choice, model: forked.backend.model });
     const { entries, copy } = yield* readStored(forked.id);
-    const exact = entries.findLast(({ data }) => data.type === "fork")?.data;
-    const knows = exact?.type === "fork" && exact.exact;
+    const exact = eventsIn(entries).findLast((event) => event.type === "fork")?.exact;
     if (flags.json) {
       const { id: sessionId, workdir } = forked;
-      return screen.json({ sessionId, from: session.id, workdir, isolated: copy !== undefined, exact: knows });
+      return screen.json({ sessionId, from: session.id, workdir, isolated: copy !== undefined, exact });
     }
 
     screen.print([forked.id]);
     screen.note([`Forked from ${shortId(session.id)}${point ? `, before ${nameOf(point)}` : ""}.`]);
-    if (!knows) screen.note(["The agent starts afresh there, from a digest of the conversation."]);
+    if (!exact) screen.note(["The agent starts afresh there, from a digest of the conversation."]);
     if (copy !== undefined) screen.note(...copyHints(flags, forked.id, copy));
     else
       screen.note([`Both work on the same files${point ? ", as they are now" : ""}. --isolate gives a fork its own.`]);
@@ -140,7 +140,7 @@ export const apply = Effect.fnUntraced(
     if (json) screen.json({ ...result, error });
     else screen.print(...appliedLines(result, workdir, dryRun));
     if (error !== undefined) {
-      screen.note(conflictHint(copy));
+      screen.note(conflictHint, [`The work stays in ${copy}`]);
       return yield* new Quit({ exitCode: EXIT.conflict });
     }
     if (!json && !dryRun)

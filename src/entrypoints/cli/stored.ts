@@ -74,7 +74,7 @@ const ABSENT: BackendSession = {
       tokens: false,
       cost: false,
     },
-    enforcement: "none",
+    enforcement: { writes: "none", approvals: "none", network: "none" },
   }),
   runTurn: () => NO_TURNS,
   steer: () => NO_TURNS,
@@ -123,7 +123,8 @@ export const diffOf = Effect.fnUntraced(function* (stored: Stored, point: string
     return yield* recordedDiff(stored, point);
   }
   return yield* Effect.scoped(Effect.flatMap(openFiles(stored), (session) => session.diff())).pipe(
-    Effect.catchTag("AGENT_SESSION_BUSY", () => recordedDiff(stored, undefined)),
+    // It is open elsewhere, or its source has gone.
+    Effect.catchTag(["AGENT_SESSION_BUSY", "AGENT_SESSION_INVALID_OPTIONS"], () => recordedDiff(stored, undefined)),
   );
 });
 

@@ -31,6 +31,12 @@ const linesIn = (text: string): ReadonlyArray<string> =>
 export const lastOf = (lines: ReadonlyArray<string>, count: number): ReadonlyArray<string> =>
   lines.length <= count + 1 ? lines : ["…", ...lines.slice(-count)];
 
+/** The end of a command's output. */
+export const tailOf = (output: string): string =>
+  lastOf(linesIn(output), LINES)
+    .map((line) => cap(line, LINE_BYTES))
+    .join("\n");
+
 /** Makes a chat's `Tails`. */
 export const makeTails = (): Tails => {
   const whole = new Map<string, string>();

@@ -153,7 +153,8 @@ export const apply = Effect.fnUntraced(function* ({ session, source }: Chat) {
     });
   }
   const result = yield* session.apply();
-  if (result.conflicts.length === 0) return screen.note(...appliedLines(result, source));
-  screen.note(...appliedLines(result, source), conflictHint(session.workdir));
-  return yield* new UsageError({ message: "The work stays in the copy." });
+  screen.note(...appliedLines(result, source));
+  if (result.conflicts.length === 0) return;
+  screen.note(conflictHint);
+  return yield* new UsageError({ message: `The work stays in ${session.workdir}` });
 }, Effect.uninterruptible);

@@ -3,6 +3,7 @@
 /** Each phrase of the library's, and what the command line says in its place. */
 export const REWORDINGS: ReadonlyArray<readonly [phrase: RegExp, said: string]> = [
   // What a flag or a command does
+  [/\{ command, allowUnsandboxed: true \}/, "--allow-unsandboxed"],
   [/allowUnsandboxed(?!: Unknown key)(: true)?/, "--allow-unsandboxed"],
   [/budget\.maxCostUsd/, "--max-cost"],
   [/Going on takes a higher budget/, "Going on takes a higher --max-cost"],
@@ -46,6 +47,7 @@ export const REWORDINGS: ReadonlyArray<readonly [phrase: RegExp, said: string]> 
     /Invalid (?:nativeBackend|ACP backend|ACP server|session|server|harness) options\. (?:native\.|acp\.)?(model|workdir|env|port|host)\b[\w.]*:/,
     "Invalid --$1.",
   ],
+  [/Invalid race options\. (check|workdir)\b[\w.]*:/, "Invalid --$1."],
   [/Invalid ACP server options\. root:/, "Invalid --workdir."],
   [/Invalid server options\. token:/, "Invalid TURNWISE_TOKEN."],
   // Limits that no flag moves
