@@ -46,17 +46,27 @@ export const listed = (style: Style, verb: string, paths: ReadonlyArray<string>)
 export const rewoundLines = (
   { rewindId, restored, skipped, exact }: Rewound,
   force: string | undefined,
+  isGone: (path: string) => boolean,
 ): ReadonlyArray<Line> => {
   const isDry = rewindId === undefined;
-  const why =
+  const removed = new Set(isDry ? [] : restored.filter(isGone));
+  const why: ReadonlyArray<Line> =
     force === undefined
-      ? "A skipped file is protected or ignored, or has something else in its way."
-      : `A skipped file may hold someone else's work, such as yours. To restore it anyway: ${force}`;
+      ? [[["yellow", "A skipped file is protected or ignored, or has something else in its way."]]]
+      : [
+          [["yellow", "A skipped file may hold someone else's work, such as yours."]],
+          [`To restore it anyway: ${force}`],
+        ];
   const afresh = `The agent cannot go back itself, so it ${isDry ? "would start" : "starts"} afresh, from a digest of the turns that remain.`;
   return [
-    ...listed("green", isDry ? "would restore" : "restored", restored),
-    ...listed("yellow", isDry ? "would skip   " : "skipped ", skipped),
-    ...(skipped.length > 0 ? [[["yellow", why]] as const] : []),
+    ...listed(
+      "green",
+      isDry ? "would put back" : "restored",
+      restored.filter((path) => !removed.has(path)),
+    ),
+    ...listed("green", "removed ", [...removed]),
+    ...listed("yellow", isDry ? "would skip    " : "skipped ", skipped),
+    ...(skipped.length > 0 ? why : []),
     ...(exact ? [] : [[afresh]]),
   ];
 };
@@ -97,7 +107,14 @@ export const historyLines = (history: History): ReadonlyArray<Line> => {
   const rows = history.map((point) => {
     const id = shortPoint(point.id);
     if (point.type === "rewind")
-      return ["", id, "rewind", filesIn(point.restored), "", `to before ${shortPoint(point.before)}`];
+      return [
+        "",
+        id,
+        "rewind",
+        point.restored.length > 0 ? filesIn(point.restored) : "none",
+        "",
+        `to before ${shortPoint(point.before)}`,
+      ];
     const { number, end, prompt } = point;
     const status = number === undefined ? "undone" : (end?.status.replace("_", " ") ?? "unfinished");
     const changes = end?.changes?.length ? `${filesIn(end.changes)}, ${statOf(end.changes)}` : end?.changes && "none";

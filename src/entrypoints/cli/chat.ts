@@ -7,7 +7,7 @@ import { labelOf } from "./choice.ts";
 import type { FlagsOf } from "./commands.ts";
 import { complain, EXIT, exitCodeOf, Quit } from "./exit.ts";
 import { makeGrants } from "./grants.ts";
-import { copyHints } from "./hints.ts";
+import { copyHints, inCopy } from "./hints.ts";
 import { canAsk, takeKeyboard } from "./keyboard.ts";
 import { findSession } from "./open.ts";
 import { optionsOf } from "./options.ts";
@@ -101,8 +101,7 @@ export const chat = Effect.fnUntraced(function* (flags: FlagsOf<"chat">) {
   };
 
   screen.note([["bold", labelOf(choice)], ` · profile ${options.profile}`]);
-  if (state.session.workdir !== state.source)
-    screen.note([`It works in a copy, until /apply brings its work over: ${state.session.workdir}`]);
+  if (state.session.workdir !== state.source) screen.note(...inCopy(state.session.workdir));
   process.once("exit", () => {
     const { id, workdir } = state.session;
     if (workdir !== state.source) screen.note(...copyHints(flags, id, workdir));

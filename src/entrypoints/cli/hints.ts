@@ -1,4 +1,6 @@
 // Commands that a person can paste.
+import { homedir } from "node:os";
+import { sep } from "node:path";
 import { shortId } from "./find.ts";
 import type { Line } from "./screen.ts";
 import { isUrl } from "./store.ts";
@@ -21,9 +23,18 @@ export const commandOf = ({ store }: Whereabouts, ...words: ReadonlyArray<string
 export const hints = (rows: ReadonlyArray<readonly [purpose: string, command: string]>): ReadonlyArray<Line> =>
   table(rows).map((row) => [`  ${row}`]);
 
+const fromHome = (path: string): string =>
+  path.startsWith(homedir() + sep) ? `~${path.slice(homedir().length)}` : path;
+
+/** What an isolated chat says as it starts. */
+export const inCopy = (copy: string): ReadonlyArray<Line> => [
+  ["It works in a copy, and your files stay as they are until /apply."],
+  [["dim", fromHome(copy)]],
+];
+
 /** Where an isolated session's work is, and what can be done with it. */
 export const copyHints = (flags: Whereabouts, sessionId: string, copy: string): ReadonlyArray<Line> => [
-  [`The work is in a copy: ${copy}`],
+  [`The work is in a copy: ${fromHome(copy)}`],
   ...hints([
     ["See it:", commandOf(flags, "sessions diff", shortId(sessionId))],
     ["Take it:", commandOf(flags, "sessions apply", shortId(sessionId))],

@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect";
+import type * as Scope from "effect/Scope";
 import type { SessionOptions } from "../../domain/session/options.ts";
 import type { ApprovalReply } from "../../domain/permissions/permissions.ts";
 import type { Profile } from "../../domain/permissions/profile.ts";
@@ -70,13 +71,19 @@ export const nobody: Person = (request) =>
     return { declined: true };
   });
 
+const interrupt = (): void => void process.kill(process.pid, "SIGINT");
+
+/** Whoever ran the command, with the keys taken for as long as the scope lasts. What they type meanwhile does not show. */
+export const callerAtHand: Effect.Effect<Person, never, Scope.Scope> = Effect.map(takeKeyboard(interrupt), (keyboard) =>
+  atKeyboard(keyboard, interrupt),
+);
+
 /** Whoever ran the command. The keys are taken only to ask, so that a pager can have them meanwhile. */
 export const caller: Person = (request) => {
   if (!canAsk()) return nobody(request);
-  const interrupt = (): void => void process.kill(process.pid, "SIGINT");
-  return takeKeyboard(interrupt).pipe(
+  return callerAtHand.pipe(
     Effect.tap(Effect.sleep(TYPED_AHEAD_MS)),
-    Effect.flatMap((keyboard) => atKeyboard(keyboard, interrupt)(request)),
+    Effect.flatMap((person) => person(request)),
     Effect.scoped,
   );
 };

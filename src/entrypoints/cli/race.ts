@@ -110,7 +110,7 @@ export const race = Effect.fnUntraced(function* (flags: Flags) {
   );
   const prompt = yield* promptOf(flags);
   const { check: command, allowUnsandboxed, workdir = process.cwd() } = flags;
-  const view = makeRaceView([...entrants.keys()], flags.json);
+  const view = yield* makeRaceView([...entrants.keys()], flags.json);
 
   const running = bestOf({
     ...limitsOf(options),
@@ -134,4 +134,4 @@ export const race = Effect.fnUntraced(function* (flags: Flags) {
     Effect.scoped,
     Effect.provide(Layer.merge(machineLayer(options), logger)),
   );
-});
+}, Effect.scoped);

@@ -16,7 +16,7 @@ import { optionsOf } from "./options.ts";
 import { whileShowing } from "./progress.ts";
 import { screen } from "./screen.ts";
 import { inStore } from "./sessions.ts";
-import { diffOf, openFiles, readStored, snapshotsOf, type Stored } from "./stored.ts";
+import { diffOf, isGoneFrom, openFiles, readStored, snapshotsOf, type Stored } from "./stored.ts";
 
 const read = (typed: string) => Effect.flatMap(fullId(typed), readStored);
 
@@ -87,7 +87,7 @@ export const rewind = Effect.fnUntraced(
     const what = filesOnly ? "the files" : conversationOnly ? "the conversation" : "the files and the conversation";
     screen.print(
       [`${dryRun ? "This would take" : "Took"} ${what} back to before ${nameOf(point)}.`],
-      ...rewoundLines(rewound, force ? undefined : again(point.id, "--force")),
+      ...rewoundLines(rewound, force ? undefined : again(point.id, "--force"), isGoneFrom(session)),
     );
     if (stored.copy !== undefined && !conversationOnly) screen.note([`The files are the copy's: ${stored.copy}`]);
     if (rewound.rewindId !== undefined) screen.note([["dim", `To undo this: ${again(rewound.rewindId)}`]]);

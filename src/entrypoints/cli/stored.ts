@@ -1,5 +1,6 @@
 // A stored session's files, reached with no agent and no key.
-import { existsSync } from "node:fs";
+import { existsSync, lstatSync } from "node:fs";
+import { join } from "node:path";
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
@@ -13,6 +14,7 @@ import { AgentBackend, type BackendSession } from "../../ports/AgentBackend.ts";
 import { Checkpoints } from "../../ports/Checkpoints.ts";
 import { TranscriptStore } from "../../ports/TranscriptStore.ts";
 import { checkpointsFor, splitAt } from "../../services/changes/files.ts";
+import type { Session } from "../../services/sessions/Session.ts";
 import { Sessions } from "../../services/sessions/Sessions.ts";
 import { loadLog } from "../../services/transcripts/load.ts";
 import { warn } from "./exit.ts";
@@ -59,6 +61,15 @@ export const snapshotsOf = ({ sessionId, snapshots }: Stored) =>
         capability: "checkpoints",
       }),
   );
+
+/** Whether a session's workdir now has no file or link at a path. */
+export const isGoneFrom =
+  ({ workdir }: Session) =>
+  (path: string): boolean =>
+    Option.match(Option.liftThrowable(() => lstatSync(join(workdir, path)))(), {
+      onSome: (stats) => stats.isDirectory(),
+      onNone: () => true,
+    });
 
 const NO_TURNS = Effect.die("A session that was opened for its files takes no turn.");
 

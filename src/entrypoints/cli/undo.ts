@@ -7,13 +7,13 @@ import type { Session } from "../../services/sessions/Session.ts";
 import { appliedLines, changedLine, historyLines, patchLines, rewoundLines } from "./changes.ts";
 import { UsageError } from "./exit.ts";
 import { shortId } from "./find.ts";
-import { commandOf, conflictHint } from "./hints.ts";
+import { commandOf, conflictHint, inCopy } from "./hints.ts";
 import { historyOf, lastUndoIn, nameOf, pointIn, remainingIn } from "./history.ts";
 import { brief } from "./lines.ts";
 import { whileShowing } from "./progress.ts";
 import { screen } from "./screen.ts";
 import { type Chat, noteBackend } from "./state.ts";
-import { warnOfGaps } from "./stored.ts";
+import { isGoneFrom, warnOfGaps } from "./stored.ts";
 
 const historyIn = (session: Session) => Effect.map(Stream.runCollect(session.events()), historyOf);
 
@@ -59,7 +59,6 @@ const take = Effect.fnUntraced(function* (
   force: boolean,
 ) {
   const { session } = chat;
-  const { model } = session.backend;
   const rewound = yield* session.rewind(to, { files, conversation, force }).pipe(
     Effect.mapError((error) =>
       error.detail === "missing"
@@ -75,10 +74,11 @@ const take = Effect.fnUntraced(function* (
     const step = { command, to, files, conversation: false, rewindId: rewound.rewindId };
     unfinished.set(session, { ...step, said: `Finished the last ${command}.` });
   }
-  yield* noteBackend(chat);
   const untouched = rewound.restored.length + rewound.skipped.length === 0 ? " No file was changed." : "";
-  screen.note([said + untouched], ...rewoundLines(rewound, force ? undefined : `${command} force`));
-  if (session.backend.model !== model) screen.note([`The model is ${session.backend.model} again.`]);
+  screen.note(
+    [said + untouched],
+    ...rewoundLines(rewound, force ? undefined : `${command} force`, isGoneFrom(session)),
+  );
   if (command === "/undo") screen.note([["dim", "/redo brings it back."]]);
   // Ctrl-C must not part a change to the files from the word of it.
 }, Effect.uninterruptible);
@@ -131,9 +131,9 @@ export const fork = Effect.fnUntraced(function* (chat: Chat, word?: string) {
     const last = (yield* Stream.runCollect(session.events())).findLast((event) => event.type === "fork");
     screen.note(
       [`This chat is now in a fork, ${shortId(session.id)}.`],
-      isolated
-        ? [`It works in a copy, until /apply brings its work over: ${session.workdir}`]
-        : ["It works on the same files. /fork isolate makes a fork with its own."],
+      ...(isolated
+        ? inCopy(session.workdir)
+        : [["It works on the same files. /fork isolate makes a fork with its own."]]),
       ...(last?.exact ? [] : [["The agent starts afresh, from a digest of the conversation."]]),
       ...(options.budget ? [[`A fork is a new session, so it has a new limit of $${options.budget.maxCostUsd}.`]] : []),
       [["dim", `To go back: ${commandOf(options.flags, "chat --resume", shortId(parent.id))}`]],

@@ -74,6 +74,7 @@ export async function userOf(built: { path: string }, script: Array<Step> = [], 
   }
 
   return {
+    bin: built.path,
     model,
     home,
     workdir,

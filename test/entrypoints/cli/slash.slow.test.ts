@@ -11,7 +11,7 @@ test("/help, /model, /agent and /cost say how things stand, and /exit reads no f
   const input = "\ufeff/help\r\n/model\r\n/agent\r\n/cost\r\none\r\n/cost\r\n/exit\r\ntwo\r\n";
   const { code, stdout, stderr } = await user.run(["chat", ...user.native, "--max-cost", "2"], { input });
   expect({ code, stdout }).toEqual({ code: 0, stdout: "Done.\n" });
-  expect(stderr).toMatch(/\/help .*\n.*\/model .*\n.*\/agent .*\n.*\/cost .*\n.*\/exit /);
+  expect(stderr).toMatch(/\/help .*\n.*\/model .*\n.*\/agent .*\n.*\/cost [^]*\/undo [^]*\/exit /);
   expect(stderr).toMatch(/The model is anthropic\/claude-sonnet-4-6\.\n[^]* {2}anthropic\/claude-haiku-4-5\n/);
   expect(stderr).toContain(`This session is on ${MODEL}.`);
   expect(stderr).toContain("No turn yet · limit $2\n");
