@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { globSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { type AgentSession, createFileTranscriptStore, deleteAgentSession } from "../../src/index.ts";
-import { collect, endOf } from "../support/events.ts";
+import { collect, endOf, textOf } from "../support/events.ts";
 import type { Reply } from "../support/models/api.ts";
 import { untilGone } from "../support/processes.ts";
 import { closing, deciding } from "../support/sessions.ts";
@@ -17,16 +17,19 @@ const CHANGES = [
   { path: "old/gone.bin", status: "deleted" },
 ];
 
-/** Every file's mode and bytes. */
+/** Every file's mode and bytes, without the placeholders of a sandbox that is running. */
 const filesOf = (directory: string) =>
   Object.fromEntries(
     readdirSync(directory, { recursive: true, encoding: "utf8" })
-      .filter((name) => !/^\.git\b/.test(name) && statSync(join(directory, name)).isFile())
+      .filter((name) => !name.includes("/.turnwise-") && statSync(join(directory, name)).isFile())
       .map((name) => [name, [statSync(join(directory, name)).mode, readFileSync(join(directory, name), "hex")]]),
   );
 
 async function branchRig(agent: AgentName) {
-  const rig = await agentRig(agent, { project: PROJECT });
+  const rig = await agentRig(agent, {
+    project: PROJECT,
+    home: agent === "pi" ? { ".pi/agent/settings.json": { compaction: { keepRecentTokens: 1 } } } : {},
+  });
   const { model, lastRequest } = rig;
   const states = join(rig.home, ".local/state/turnwise/agents/sessions");
   const where = { checkpoints: { dir: join(rig.home, "checkpoints") }, profile: "full" } as const;
@@ -218,16 +221,50 @@ describe.each(AGENTS)("%s", { timeout: 360_000 }, (agent) => {
     });
     expect((await expectSameAfterRewind("b")).knew).toContain("tabs");
 
-    // Gemini CLI has no command for it over ACP.
-    if (agent === "gemini") return;
     model.side = { text: "<state_snapshot>word-summary</state_snapshot>" };
-    model.script({ ...model.side, repeat: true });
-    const compaction = await session.run(agent === "qwen" ? "/compress" : "/compact");
+    // Gemini CLI has no command for it over ACP, and compacts by itself once its context is nearly full.
+    model.script(agent === "gemini" ? { text: "Full.", usage: { input: 900_000 } } : { ...model.side, repeat: true });
+    const compaction = await session.run(agent === "gemini" ? "Fill up." : agent === "qwen" ? "/compress" : "/compact");
     await say(session, "c");
     const { knew } = await expectSameAfterRewind("d");
-    console.log(agent, knew, compaction.output);
+    expect(knew).toContain("summary");
+    expect(knew).not.toContain("denied");
     expect(await session.rewind(compaction.turnId!)).toMatchObject({ exact: true });
     expect((await say(session, "e")).knew).toEqual(["denied", "a2", "tabs", "b2"]);
     expect(lastRequest()).not.toContain("word-summary");
   });
+});
+
+it.for([
+  ["claude", "sonnet"],
+  ["opencode", "scripted/two"],
+] as const)("%s rewinds a loaded session to what it loaded, and keeps its model", async ([agent, model]) => {
+  const { open, say } = await branchRig(agent);
+  const original = await open();
+  await say(original, "a");
+  await original.close();
+
+  const loaded = await open({ backend: { load: original.backend.agentSessionId } });
+  const { turnId } = await say(loaded, "b");
+  await loaded.configure({ model });
+  expect(await loaded.rewind(turnId, { files: false })).toMatchObject({ exact: true });
+  expect(loaded.backend.model).toBe(model);
+  expect((await say(loaded, "c")).knew).toEqual(["a"]);
+  await loaded.close();
+
+  const branch = await open({ backend: { load: loaded.backend.agentSessionId } });
+  expect((await say(branch, "d")).knew).toEqual(["a", "c"]);
+});
+
+it("claude is not exact at a point before which it worked between turns", async () => {
+  const { open, say, model, path } = await branchRig("claude");
+  const session = await open({ profile: "full" });
+  const input = { command: "until [ -e go ]; do sleep 0.1; done", run_in_background: true };
+  await say(session, "a", { tool: { name: "Bash", input } });
+  model.script({ text: "It has ended." });
+  writeFileSync(path("go"), "");
+  await vi.waitUntil(async () => textOf(await collect(session.events())).includes("It has ended."), 60_000);
+
+  const { turnId } = await say(session, "b");
+  expect(await session.rewind(turnId, { files: false })).toMatchObject({ exact: false });
 });

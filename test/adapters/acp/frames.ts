@@ -1,7 +1,11 @@
 import { createRequire } from "node:module";
 import { Ajv2020 } from "ajv/dist/2020.js";
 
-const schema = createRequire(import.meta.url)("@agentclientprotocol/sdk/schema/v1/schema.json");
+const require = createRequire(import.meta.url);
+const schema = require("@agentclientprotocol/sdk/schema/v1/schema.json");
+// The one method of ours that is not stable yet. Only an agent whose preset calls for it is sent it.
+const { ForkSessionRequest } = require("@agentclientprotocol/sdk/schema/v1/schema.unstable.json").$defs;
+schema.$defs = { ...schema.$defs, ForkSessionRequest };
 const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(schema, "acp");
 const definitions = Object.entries<{ "x-method"?: string }>(schema.$defs);
 

@@ -138,6 +138,8 @@ export const copyDatabase = async (name: string, from: string, to: string): Prom
   const { names, stamp } = await survey();
   if (!names.includes(name)) throw new Error(`${name} is gone.`);
   await fs.mkdir(to, PRIVATE);
+  // An attempt that failed may have left the log of another database.
+  await fs.rm(join(to, `${name}-wal`), { force: true });
   for (const each of names) {
     await withPlainFile(join(from, each), async (file, size) => {
       if (size > MAX_DATABASE_BYTES) throw new Error("The history is too long to copy.");
