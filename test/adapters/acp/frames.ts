@@ -3,16 +3,18 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 
 const require = createRequire(import.meta.url);
 const schema = require("@agentclientprotocol/sdk/schema/v1/schema.json");
-// The one method of ours that is not stable yet. Only an agent whose preset calls for it is sent it.
-const { ForkSessionRequest } = require("@agentclientprotocol/sdk/schema/v1/schema.unstable.json").$defs;
-schema.$defs = { ...schema.$defs, ForkSessionRequest };
-const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(schema, "acp");
+const ajv = new Ajv2020({ strict: false, validateFormats: false })
+  .addSchema(schema, "acp")
+  .addSchema(require("@agentclientprotocol/sdk/schema/v1/schema.unstable.json"), "unstable");
 const definitions = Object.entries<{ "x-method"?: string }>(schema.$defs);
 
 /** Extensions, and a method that the protocol has dropped although agents still need it. */
 const OUTSIDE_THE_SCHEMA = ["_session/steering", "session/set_model"];
 
 function problemsWith(value: unknown, method: string, kind: RegExp) {
+  // It is not stable yet, and goes only to an agent whose preset calls for it.
+  if (method === "session/fork")
+    return ajv.validate("unstable#/$defs/ForkSessionRequest", value) ? [] : [ajv.errorsText()];
   const name = definitions.find(([name, definition]) => definition["x-method"] === method && kind.test(name))?.[0];
   if (name === undefined) return OUTSIDE_THE_SCHEMA.includes(method) ? [] : [`${method} is not in the schema`];
   return ajv.validate(`acp#/$defs/${name}`, value) ? [] : [`${name}: ${ajv.errorsText()}`];
