@@ -50,7 +50,9 @@ const logger = Logger.layer([
 
 const showResults = (flags: Flags, attempts: ReadonlyArray<Attempt<Session>>, winner: Attempt<Session> | undefined) => {
   screen.note(...attempts.flatMap(troubleLines), []);
-  if (!flags.json && attempts.length > 0) screen.print(...resultLines(attempts, winner));
+  if (flags.json || attempts.length === 0) return;
+  screen.print(...resultLines(attempts, winner));
+  screen.note([]);
 };
 
 /** After Ctrl-C: what was spent, and the best of the attempts that had ended, whose copy is kept. */
@@ -74,7 +76,7 @@ const showStopped = (flags: Flags, view: RaceView): void => {
 
 const finish = Effect.fnUntraced(function* (flags: Flags, source: string, { attempts, winner, spent }: Race) {
   showResults(flags, attempts, winner);
-  screen.note([], [["dim", `In all: ${spendOf(spent)}`]]);
+  screen.note([["dim", `In all: ${spendOf(spent)}`]]);
   const end = (rest: { readonly error: Failure | undefined }): void => {
     const all = { winner: winner?.label ?? null, attempts: attempts.map(attemptJson), ...spendJson(spent) };
     if (flags.json) screen.json({ type: "race_end", ...all, ...rest });
