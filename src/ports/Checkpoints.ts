@@ -29,7 +29,7 @@ export interface Move extends Span {
 export interface Snapshots {
   /** Where they are kept, for the log. */
   readonly path: string;
-  /** Takes one, and gives its id. One that is `pinned` is never pruned. */
+  /** Takes one, and gives its id. One that is `pinned` is kept for as long as the workdir is there. */
   readonly capture: (options?: { readonly pinned?: boolean }) => Effect.Effect<string, CheckpointError>;
   /**
    * Tells other sessions on these files that this one is writing, until the scope closes. The effect that it gives says

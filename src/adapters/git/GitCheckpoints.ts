@@ -88,6 +88,7 @@ export const make = (host: {
         });
         return own;
       });
+      yield* Effect.ignore(io(() => Directory.noteWorkdir(path, request.workdir)));
       if (Date.now() - (sweptAt.get(all) ?? 0) > SWEEP_EVERY_MS) {
         sweptAt.set(all, Date.now());
         yield* Effect.ignore(io(() => Directory.sweepBeside(path)));

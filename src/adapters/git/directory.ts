@@ -6,11 +6,13 @@ import { randomUUID } from "node:crypto";
 import * as fs from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { KEPT_SNAPSHOTS } from "../../ports/makeSnapshots.ts";
-import { readOptional } from "./io.ts";
+import { readOptional, statOf } from "./io.ts";
 import { run } from "./program.ts";
 
 /** Holds the session's id. Its time is that of the last use. */
 const OWNER = "session";
+/** Names the directory that the snapshots are of. */
+const SUBJECT = "workdir";
 const [RECENT, PINNED, PACKS] = ["refs/recent", "refs/pinned", "objects/pack"];
 const DEBRIS = /^\.?tmp|^fast_import_crash|\.(lock|keep)$/;
 const UNUSED_MS = 30 * 24 * 60 * 60 * 1000;
@@ -87,12 +89,22 @@ export const prune = async (path: string, signal: AbortSignal): Promise<void> =>
   await run(path, ["repack", "-a", "-d", "-n", "-q"], [], signal);
 };
 
-/** Removes the directories beside this one that have not been used for 30 days, unless they hold a pinned snapshot. */
+/** Notes which directory the snapshots are of. */
+export const noteWorkdir = (path: string, workdir: string): Promise<void> => fs.writeFile(join(path, SUBJECT), workdir);
+
+/** A pinned snapshot is what a copy is applied from, so it is needed for as long as the copy is there. */
+const isNeeded = async (path: string): Promise<boolean> => {
+  if ((await namesIn(path, PINNED).catch(() => [])).length === 0) return false;
+  const workdir = readOptional(join(path, SUBJECT)).toString();
+  return workdir === "" || statOf(workdir) !== undefined;
+};
+
+/** Removes the directories beside this one that have not been used for 30 days, unless a copy needs them. */
 export const sweepBeside = async (own: string): Promise<void> => {
   for (const name of await fs.readdir(dirname(own))) {
     const path = join(dirname(own), name);
     const used = await fs.stat(join(path, OWNER)).catch(() => undefined);
     if (used === undefined || Date.now() - used.mtimeMs < UNUSED_MS || (await ownerOf(path)) === undefined) continue;
-    if ((await namesIn(path, PINNED).catch(() => [])).length === 0) await remove(path);
+    if (!(await isNeeded(path))) await remove(path);
   }
 };

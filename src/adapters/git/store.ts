@@ -51,9 +51,11 @@ export const openStore = Effect.fnUntraced(function* (
   yield* Effect.addFinalizer(() => Effect.ignore(attempt(() => kept && save(path, kept))));
 
   const use = <A>(operation: (signal: AbortSignal) => Promise<A>) =>
-    io((signal) => Directory.ensure(path, sessionId).then(() => operation(signal))).pipe(
-      Effect.onError(() => Effect.ignore(io(() => Directory.tidy(path)))),
-    );
+    io((signal) => Directory.ensure(path, sessionId).then(() => operation(signal)));
+
+  // Only a writer tidies. A reader needs no lease, so what looks like debris to it may be another process's capture.
+  const write = <A>(operation: (signal: AbortSignal) => Promise<A>) =>
+    Effect.onError(use(operation), () => Effect.ignore(io(() => Directory.tidy(path))));
 
   const compare: SnapshotStore["compare"] = (spans) => use((signal) => Objects.compare(path, spans, signal));
 
@@ -65,7 +67,7 @@ export const openStore = Effect.fnUntraced(function* (
   };
 
   const capture: SnapshotStore["capture"] = (directory, options) =>
-    use(async (signal) => {
+    write(async (signal) => {
       // If it fails, as on a full disk, the next capture tries again.
       await Directory.prune(path, signal).catch(() => {});
       const last = directory === workdir ? takeIndex() : undefined;
@@ -98,7 +100,7 @@ export const openStore = Effect.fnUntraced(function* (
     path,
     capture,
     derive: (base, deltas, contents) =>
-      use(async (signal) => {
+      write(async (signal) => {
         // What a move writes comes from a snapshot, however it first came there.
         const written = deltas.map((delta) => ({
           ...delta,

@@ -297,6 +297,23 @@ it("removes snapshots that were not used for 30 days, unless one is pinned", asy
   expect(await run(snapshots.changes([await turn({ a: "2" })]))).toHaveLength(1);
 });
 
+it("removes an old pinned snapshot once its copy is gone", async () => {
+  const { dir, workdir, snapshots } = await snapshotsOf({});
+  await run(snapshots.capture({ pinned: true }));
+  fs.utimesSync(join(snapshots.path, "session"), 0, 0);
+  fs.rmSync(workdir, { recursive: true });
+  await snapshotsOf({}, { dir });
+  expect(fs.existsSync(snapshots.path)).toBe(false);
+});
+
+it("leaves another process's capture alone when a read fails", async () => {
+  const { snapshots } = await snapshotsOf({});
+  const unfinished = join(snapshots.path, "objects/pack/tmp_pack_a");
+  fs.writeFileSync(unfinished, "");
+  expect(await failureOf(snapshots.changes([{ from: "a", to: "b" }]))).toMatchObject({ detail: "pruned" });
+  expect(fs.existsSync(unfinished)).toBe(true);
+});
+
 it("heeds a claim from another machine until it falls silent, and none of a process that has ended", async () => {
   const { dir, workdir, snapshots } = await snapshotsOf({});
   const overlaps = () => run(Effect.scoped(Effect.flatten(snapshots.claim)));
