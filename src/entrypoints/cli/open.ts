@@ -17,7 +17,7 @@ import { fullId } from "./find.ts";
 import type { ChangesFlags, ResumeFlags } from "./flags.ts";
 import { hostLayer } from "./host.ts";
 import { canAsk } from "./keyboard.ts";
-import { storedChoice, writeNote } from "./notes.ts";
+import { readNote, storedChoice, writeNote } from "./notes.ts";
 import { limitsOf, type Options } from "./options.ts";
 import { whileShowing } from "./progress.ts";
 import { screen } from "./screen.ts";
@@ -83,7 +83,11 @@ export const findSession = Effect.fnUntraced(function* (options: Options, resume
   const machine = yield* Layer.build(machineLayer(options));
   const here = flags.workdir ?? process.cwd();
   const stored = yield* Effect.provideContext(findStored(resume, here), machine);
-  const choice: Choice = named ?? (yield* choose(options, stored && (yield* storedChoice(stored, options))));
+  // A key that was meant for the session's own address must not go to the provider's because the model was named again.
+  const noted = stored && (yield* readNote(stored))?.baseUrls;
+  const choice: Choice = named
+    ? { ...named, baseUrls: { ...noted, ...named.baseUrls } }
+    : yield* choose(options, stored && (yield* storedChoice(stored, options)));
 
   const open = Effect.fnUntraced(
     function* (own: Partial<SessionOptions>, extras: Extras = {}) {

@@ -105,6 +105,14 @@ test("a resume on another backend, model or directory is told which flag to leav
   expect(await said("--resume", id, "--workdir", tempDir())).toMatch(/Leave out --workdir\.\n$/);
 });
 
+test("a resume that names its model again keeps the session's address", async () => {
+  const user = await userOf(bin, [DONE]);
+  await user.run(["run", ...user.native, "one"]);
+  user.configure({ baseUrls: { anthropic: `${user.model.url}/elsewhere` } });
+  expect(await user.run([...RUN, "--continue", "--model", MODEL, "two"])).toMatchObject({ code: 0 });
+  expect(user.model.turns().map(({ path }) => path.includes("elsewhere"))).toEqual([false, false]);
+});
+
 test("a note that cannot be written costs only a warning", async () => {
   const user = await userOf(bin);
   const env = { XDG_STATE_HOME: tempDir({ turnwise: "a file" }) };
