@@ -96,7 +96,8 @@ const ABSENT: BackendSession = {
 export const openFiles = Effect.fnUntraced(function* (stored: Stored) {
   const { sessionId, backend: kind, workdir } = stored;
   yield* checkCopy(stored);
-  const backend = Layer.succeed(AgentBackend, { kind, open: () => Effect.succeed(ABSENT) });
+  // What runs nothing holds any sandbox.
+  const backend = Layer.succeed(AgentBackend, { kind, open: ({ sandbox }) => Effect.succeed({ ...ABSENT, sandbox }) });
   const sessions = Context.get(yield* Layer.build(Layer.provide(Sessions.layer, backend)), Sessions);
   return yield* sessions.resume(sessionId, { profile: "none", workdir, checkpoints: stored.snapshots !== undefined });
 });

@@ -2,8 +2,10 @@
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { createAgentSession, createFileTranscriptStore } from "../../../src/index.ts";
+import { scriptedModelBackend } from "../../../src/testing.ts";
 import { needs } from "../../support/needs.ts";
-import { hasProgram } from "../../support/processes.ts";
+import { hasBubblewrap, hasProgram } from "../../support/processes.ts";
 import { tempDir } from "../../support/temp.ts";
 import { bash, jsonLines, sessionIn, useBin, userOf } from "./bin.ts";
 import { terminal } from "./terminal.ts";
@@ -230,6 +232,22 @@ describe("sessions", () => {
 });
 
 describe("--isolate", () => {
+  test("sessions apply takes the work of a program's session that hid a file", async (context) => {
+    needs(context, hasBubblewrap(), "bubblewrap");
+    const user = await worker();
+    const session = await createAgentSession({
+      backend: scriptedModelBackend([bash("echo two > a.txt"), "Done."], { sandbox: { hidden: ["old.txt"] } }),
+      transcriptStore: createFileTranscriptStore(user.store),
+      profile: "full",
+      workdir: user.workdir,
+      checkpoints: { dir: join(user.home, ".local/state/turnwise/checkpoints") },
+      isolate: { dir: join(user.home, ".local/state/turnwise/copies") },
+    });
+    await session.run("Go").finally(() => session.close());
+    expect(await user.sessions("apply", session.id)).toMatchObject({ code: 0 });
+    expect(user.files()).toEqual({ ...FILES, "a.txt": "two\n" });
+  });
+
   test("the source waits for sessions apply, a conflict changes nothing, and delete leaves nothing", async () => {
     const user = await worker(FIRST);
     const store = join(tempDir(), "my store");
