@@ -1,8 +1,10 @@
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import * as Logger from "effect/Logger";
+import * as References from "effect/References";
 import { type Attempt, isCandidate, smallestPassing } from "../../domain/changes/race.ts";
 import { isReadOnly } from "../../domain/permissions/profile.ts";
+import { KEPT } from "../../services/changes/leftovers.ts";
 import type { Race } from "../../services/changes/race.ts";
 import type { Session } from "../../services/sessions/Session.ts";
 import { bestOf } from "../../wiring/bestOf.ts";
@@ -42,9 +44,8 @@ const checkCanWrite = ({ profile, allow }: Options): Effect.Effect<void, UsageEr
 
 /** The library's warnings go through the screen, but for the one about a kept copy, of which we say more ourselves. */
 const logger = Logger.layer([
-  Logger.make(({ message }) => {
-    const text = [message].flat().join(" ");
-    if (!text.includes("was not applied, and is kept in")) warn(text);
+  Logger.make(({ message, fiber }) => {
+    if (!(KEPT in fiber.getRef(References.CurrentLogAnnotations))) warn([message].flat().join(" "));
   }),
 ]);
 

@@ -33,6 +33,9 @@ export const noting = (entry: Entry): Session => {
   ) as Session;
 };
 
+/** The log annotation on the warning about a copy that is kept. It holds the copy's path. */
+export const KEPT = "turnwise.kept";
+
 interface Closing {
   readonly keep: Keep;
   readonly winner: Attempt<unknown> | undefined;
@@ -57,7 +60,7 @@ export const tidy = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>, 
   for (const { attempt, session } of kept) {
     yield* Effect.logWarning(
       `The work of attempt "${attempt?.label}" was not applied, and is kept in ${session.workdir}. Resume session "${session.id}" to apply it, or delete that session.`,
-    );
+    ).pipe(Effect.annotateLogs(KEPT, session.workdir));
   }
   if (keep === "winner" && winner === undefined && !isChosen && removed.some(hasWork)) {
     yield* Effect.logWarning(
