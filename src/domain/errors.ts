@@ -105,7 +105,7 @@ export class TurnFailedError extends errorClass("AGENT_SESSION_TURN_FAILED") {}
 export class TurnCancelledError extends errorClass("AGENT_SESSION_TURN_CANCELLED") {}
 /** The turn that `run` waited for ran past `turnTimeoutMs`. */
 export class TurnTimedOutError extends errorClass("AGENT_SESSION_TURN_TIMED_OUT") {}
-/** A snapshot or a copy could not be made, read or restored. Nothing was changed. `detail` narrows it. */
+/** A snapshot or a copy could not be made, read or restored. Nothing was changed, unless `detail` is `partial`. */
 export class CheckpointError extends errorClass("AGENT_SESSION_CHECKPOINT_FAILED") {}
 /** A stored transcript is damaged. */
 export class TranscriptCorruptError extends errorWith<OfSession>()("TRANSCRIPT_CORRUPT") {}

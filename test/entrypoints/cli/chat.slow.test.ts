@@ -38,9 +38,7 @@ test("an edit is shown as a coloured diff and made on a yes, just as the manual 
   expect(readFileSync(join(user.workdir, "sum.js"), "utf8")).toContain("a + b");
   const shownIn = (page: string) =>
     /\$ turnwise chat .*\n([^]*?)\n```/.exec(readFileSync(new URL(`../../../${page}`, import.meta.url), "utf8"))![1]!;
-  expect(chat.text()).toBe(shownIn("docs/cli.md"));
-  const changed = /^Changed .*\n/m;
-  expect(chat.text().replace(changed, "")).toBe(shownIn("README.md").replace(changed, ""));
+  for (const page of ["docs/cli.md", "README.md"]) expect(chat.text()).toBe(shownIn(page));
 
   chat.press("C-d");
   await chat.sees(/Continue with --resume \S+\nexit 0$/);
