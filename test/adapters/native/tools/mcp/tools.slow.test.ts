@@ -73,7 +73,7 @@ it("refuses a stdio server's answer of over 16 MiB, and keeps the server", async
 it("checks the input, asks, and reports a tool's own failure", async () => {
   const { url } = await httpServer();
   const { call, request } = await withServers([{ type: "http", name: "web", url }], { profile: "ask" });
-  const names = (await request()).tools.map(({ name }) => name).slice(11);
+  const names = (await request()).tools.map(({ name }) => name).filter((name) => name.startsWith("mcp__"));
   expect(names).toEqual(["mcp__web__about", "mcp__web__add", expect.stringMatching(/^mcp__web__fail_loudly_\w{6}$/)]);
   expect(await call("mcp__web__add", { a: 1, b: 2 })).toMatchObject({
     content: "3",
