@@ -17,7 +17,7 @@ import { InvalidOptionsError } from "../../domain/errors.ts";
 import type { SessionEvent } from "../../domain/session/events.ts";
 import {
   type EventsOptions,
-  type ForkOptions,
+  ForkOptions,
   repairing,
   type SendOptions,
   type Settings,
@@ -90,6 +90,10 @@ export interface AgentSession extends SessionFacts, AsyncDisposable {
 }
 
 const decodeBackend = decodeOptions(SessionBackend, "backend");
+const decodeFork = decodeOptions(
+  Schema.Struct({ ...ForkOptions.fields, backend: Schema.optional(SessionBackend) }),
+  "fork options",
+);
 const decodeSignal = decodeOptions(Signal, "signal");
 
 /** Keeps a runtime from ending, until the function that it returns is called. */
@@ -133,14 +137,12 @@ export const toAgentSession = (
     };
   };
 
-  const fork: AgentSession["fork"] = async ({ backend: given, ...options } = {}) => {
-    const backend = given === undefined ? given : runSync(decodeBackend(given));
+  const fork: AgentSession["fork"] = async (given = {}) => {
+    const options = runSync(decodeFork(given));
     const [scope, release] = [Scope.makeUnsafe(), retain()];
     let closing: Promise<void> | undefined;
     const closeFork = () => (closing ??= runPromise(Scope.close(scope, Exit.void)).finally(release));
-    const forking = Effect.onError(Scope.provide(session.fork({ ...options, backend }), scope), () =>
-      Effect.promise(closeFork),
-    );
+    const forking = Effect.onError(Scope.provide(session.fork(options), scope), () => Effect.promise(closeFork));
     return toAgentSession(await runPromise(forking), context, closeFork, retain);
   };
 
