@@ -22,7 +22,7 @@ import { limitsOf, type Options } from "./options.ts";
 import { whileShowing } from "./progress.ts";
 import { screen } from "./screen.ts";
 import { storeLayer } from "./store.ts";
-import { checkCopy, hasLostCopy, readStored } from "./stored.ts";
+import { checkCopy, checkWorkdir, hasLostCopy, readStored } from "./stored.ts";
 import { withFlags } from "./wording.ts";
 
 /** This machine, and the store that the options name. */
@@ -96,6 +96,7 @@ export const findSession = Effect.fnUntraced(function* (options: Options, resume
       const sessions = Context.get(yield* Layer.build(layer), Sessions);
       // The conversation is about the files where it began, wherever the command is typed now.
       const workdir = flags.workdir ?? stored?.workdir ?? here;
+      if (stored && flags.workdir === undefined) yield* checkWorkdir(stored);
       if (workdir !== here) screen.note([["dim", `Resuming in ${workdir}`]]);
       const start = (checkpoints: boolean): Effect.Effect<Session, CreateError | ResumeError, Scope.Scope> => {
         const all = { ...limitsOf(options), workdir, checkpoints, isolate: resume.isolate, ...own };

@@ -7,7 +7,7 @@ import * as Layer from "effect/Layer";
 import * as Option from "effect/Option";
 import type { Diff, Span } from "../../domain/changes/checkpoint.ts";
 import { checkpointsIn, recordsIn } from "../../domain/changes/log.ts";
-import { CapabilityUnsupportedError, CheckpointError } from "../../domain/errors.ts";
+import { CapabilityUnsupportedError, CheckpointError, InvalidOptionsError } from "../../domain/errors.ts";
 import { eventsIn, type LogEntry } from "../../domain/session/log.ts";
 import { type SessionState, stateOf } from "../../domain/session/state.ts";
 import { AgentBackend, type BackendSession } from "../../ports/AgentBackend.ts";
@@ -50,6 +50,14 @@ export const checkCopy = (stored: Stored): Effect.Effect<void, CheckpointError> 
         message: `Session "${stored.sessionId}" worked in a copy, which has been removed. turnwise sessions diff still prints its work, for git apply.`,
       })
     : Effect.void;
+
+/** Fails for a session whose directory is no longer where it was. */
+export const checkWorkdir = ({ sessionId, workdir }: Stored): Effect.Effect<void, InvalidOptionsError> =>
+  workdir === undefined || existsSync(workdir)
+    ? Effect.void
+    : new InvalidOptionsError({
+        message: `Session "${sessionId}" worked in ${workdir}, which is gone. If it has moved, resume the session once with --workdir and the new path.`,
+      });
 
 /** A session's snapshots, or the error for one that has none. */
 export const snapshotsOf = ({ sessionId, snapshots }: Stored) =>
@@ -96,6 +104,7 @@ const ABSENT: BackendSession = {
 export const openFiles = Effect.fnUntraced(function* (stored: Stored) {
   const { sessionId, backend: kind, workdir } = stored;
   yield* checkCopy(stored);
+  yield* checkWorkdir(stored);
   // What runs nothing holds any sandbox.
   const backend = Layer.succeed(AgentBackend, { kind, open: ({ sandbox }) => Effect.succeed({ ...ABSENT, sandbox }) });
   const sessions = Context.get(yield* Layer.build(Layer.provide(Sessions.layer, backend)), Sessions);

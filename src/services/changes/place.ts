@@ -183,6 +183,10 @@ const revertUnfinished = Effect.fnUntraced(function* (request: PlaceRequest, ent
   return [{ type: "move_ended" } as const];
 }, Effect.scoped);
 
+/** Whether a project may have moved to `source`: its old path leads nowhere, or there. */
+const isVacated = (workspace: PlaceRequest["workspace"], original: string | undefined, source: string) =>
+  Effect.match(workspace.open(original), { onFailure: () => true, onSuccess: (real) => real === source });
+
 /** The place that a log names. An isolated session stays in its copy, whatever the options say. */
 export const restorePlace = Effect.fnUntraced(function* (given: PlaceRequest, entries: ReadonlyArray<LogEntry>) {
   const { sessionId, options, workspace } = given;
@@ -198,18 +202,21 @@ export const restorePlace = Effect.fnUntraced(function* (given: PlaceRequest, en
   const wanted = { snapshots: Boolean(copy ?? options.checkpoints), copy: copy !== undefined };
   const { source, checkpoints, openSnapshots, placeAt } = yield* prepare(request, wanted);
   const original = recordsIn(entries, "session").at(-1)?.workdir;
-  if (copy !== undefined && source !== original) {
+  const hasMoved = options.workdir !== undefined && source !== original;
+  if (copy !== undefined && source !== original && !(hasMoved && (yield* isVacated(workspace, original, source)))) {
     const message = `Session "${sessionId}" works in a copy of ${original}. Resume it with that workdir, not ${source}.`;
     return yield* new InvalidOptionsError({ message });
   }
   const workdir = copy === undefined ? source : yield* workspace.open(copy);
   yield* checkpoints?.check(source) ?? Effect.void;
 
-  const records: Array<StateRecord> = entries.length === 0 ? [{ type: "session", workdir: source }] : [];
+  const isNewHere = entries.length === 0 || (hasMoved && wanted.snapshots);
+  const records: Array<StateRecord> = isNewHere ? [{ type: "session", workdir: source }] : [];
   records.push(...(yield* revertUnfinished(request, entries)));
-  // Snapshots of another directory say nothing about this one.
-  const snapshots = yield* openSnapshots(workdir, { path: kept.findLast((each) => each.workdir === workdir)?.path });
-  if (snapshots !== undefined && snapshots.path !== kept.at(-1)?.path)
+  // The snapshots follow a session to another directory. What differs there counts as someone else's work.
+  const last = kept.at(-1);
+  const snapshots = yield* openSnapshots(workdir, { path: last?.path });
+  if (snapshots !== undefined && (snapshots.path !== last?.path || workdir !== last.workdir))
     records.push({ type: "snapshots", path: snapshots.path, workdir });
   return placeAt(workdir, snapshots, records);
 });
