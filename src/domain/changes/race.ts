@@ -78,11 +78,17 @@ export const isCandidate = <S>(attempt: Attempt<S>): attempt is Candidate<S> =>
 export const linesOf = (diff: Diff | undefined): number =>
   diff?.files.reduce((sum, { additions, deletions }) => sum + additions + deletions, 0) ?? 0;
 
-/** Of those that completed, changed something and passed, the first with the fewest lines, and then the fewest files. */
+/** A binary change has no lines, and would otherwise be the smallest. */
+const binariesOf = ({ patch }: Diff): number => patch.split("\nGIT binary patch\n").length - 1;
+
+/** Of those that completed, changed something and passed, the first with the fewest binary files, then lines, then files. */
 export const smallestPassing = <S>(candidates: ReadonlyArray<Candidate<S>>): Candidate<S> | undefined =>
   candidates
     .filter(({ error, diff, check }) => error === undefined && diff.files.length > 0 && check?.passed !== false)
-    .toSorted((a, b) => a.lines - b.lines || a.diff.files.length - b.diff.files.length)[0];
+    .toSorted(
+      (a, b) =>
+        binariesOf(a.diff) - binariesOf(b.diff) || a.lines - b.lines || a.diff.files.length - b.diff.files.length,
+    )[0];
 
 /** Labels for backends of these kinds. Those that share a name are numbered. */
 export const labelsOf = (kinds: ReadonlyArray<string>): ReadonlyArray<string> => {

@@ -11,17 +11,33 @@ export interface Entry {
   /** The last turn that the race ran or that the caller applied. A later one is the caller's own work. */
   settled?: string | undefined;
   apply?: "wanted" | "done";
+  /** The copy's patch as it was when `settled`. */
+  patch?: string | undefined;
+  /** Whether the copy has changed since, as when a person edits it. */
+  isEdited?: boolean;
 }
 
-/** The same session, which notes in `entry` how its `apply` went. */
+const patchOf = ({ session }: Entry) => Effect.map(session.diff(), ({ patch }) => patch);
+
+/** Looks at a copy while its session is still open. One that cannot be read may hold anything. */
+export const inspect = Effect.fnUntraced(function* (entry: Entry) {
+  if (entry.patch === undefined) return;
+  entry.isEdited = yield* Effect.match(patchOf(entry), {
+    onSuccess: (patch) => patch !== entry.patch,
+    onFailure: ({ _tag }) => _tag !== "AGENT_SESSION_CLOSED" || entry.isEdited === true,
+  });
+});
+
+/** The same session, which notes in `entry` how its `apply` went, and what its copy held when it closed. */
 export const noting = (entry: Entry): Session => {
   const { session } = entry;
   const apply: Session["apply"] = Effect.fnUntraced(function* (options) {
     if (options?.dryRun) return yield* session.apply(options);
     const settled = session.lastTurn?.turnId;
     entry.apply = "wanted";
+    const patch = yield* Effect.orElseSucceed(patchOf(entry), () => undefined);
     const result = yield* session.apply(options);
-    if (result.conflicts.length === 0) Object.assign(entry, { apply: "done", settled });
+    if (result.conflicts.length === 0) Object.assign(entry, { apply: "done", settled, patch });
     return result;
   });
   return Object.defineProperties(
@@ -29,6 +45,7 @@ export const noting = (entry: Entry): Session => {
     {
       ...Object.getOwnPropertyDescriptors(session),
       apply: { value: apply, enumerable: true },
+      close: { value: Effect.andThen(inspect(entry), session.close), enumerable: true },
     },
   ) as Session;
 };
@@ -50,9 +67,9 @@ export const tidy = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>, 
   // Applying any attempt overrules the winner.
   const isChosen = entries.some(({ apply }) => apply === "done");
   const isWanted = (entry: Entry): boolean => {
-    const { session, attempt, settled, apply } = entry;
+    const { session, attempt, settled, apply, isEdited } = entry;
     if (keep === "none" || attempt === undefined) return false;
-    if (apply === "wanted" || session.lastTurn?.turnId !== settled) return true;
+    if (apply === "wanted" || isEdited || session.lastTurn?.turnId !== settled) return true;
     return attempt === winner && hasWork(entry) && !isChosen;
   };
 

@@ -16,7 +16,7 @@ import { type Budget, overspent, type Spend, SpendMeter } from "../../domain/spe
 import type { Copies } from "../../ports/Copies.ts";
 import type { Session } from "../sessions/Session.ts";
 import { type Check, type Course, type Entrant, type PrepareCommand, runAttempt } from "./attempt.ts";
-import { type Entry, noting, tidy } from "./leftovers.ts";
+import { type Entry, inspect, noting, tidy } from "./leftovers.ts";
 
 /** Chooses the winner, or none, among the attempts whose changes are known. */
 export type PickWinner<S, R = never> = (
@@ -104,7 +104,7 @@ export const runRace = Effect.fnUntraced(function* <S>(setup: RaceSetup<S>) {
   const ended: Array<Attempt<S>> = [];
   let decided: { readonly winner: Candidate<S> | undefined } | undefined;
 
-  // Scopes close in reverse: all the sessions, and then their copies.
+  // Scopes close in reverse: a last look at the copies, all the sessions, and then their copies.
   const scope = yield* Scope.fork(yield* Effect.scope);
   yield* Scope.addFinalizer(
     scope,
@@ -115,6 +115,11 @@ export const runRace = Effect.fnUntraced(function* <S>(setup: RaceSetup<S>) {
     }),
   );
   const sessions = yield* Scope.fork(scope, "parallel");
+  if (keep === "winner")
+    yield* Scope.addFinalizer(
+      scope,
+      Effect.suspend(() => Effect.forEach(entries, inspect, { concurrency: "unbounded" })),
+    );
   const shared = sharing(budget);
 
   const run = Effect.fnUntraced(function* (entrant: Entrant<S>) {
@@ -125,7 +130,7 @@ export const runRace = Effect.fnUntraced(function* <S>(setup: RaceSetup<S>) {
     };
     const course = { ...shared, check, prepareCommand, admit };
     const attempt = yield* Scope.provide(runAttempt(entrant, course), yield* Scope.fork(sessions));
-    if (entry) Object.assign(entry, { attempt, settled: entry.session.lastTurn?.turnId });
+    if (entry) Object.assign(entry, { attempt, settled: entry.session.lastTurn?.turnId, patch: attempt.diff?.patch });
     ended.push(attempt);
     if (onAttempt) yield* tell("onAttempt", () => onAttempt(attempt));
     return attempt;
