@@ -1,7 +1,7 @@
 import * as Context from "effect/Context";
 import type * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
-import type { Checkpoint, CheckpointOptions, FileChange, Span } from "../domain/changes/checkpoint.ts";
+import type { Applied, Checkpoint, CheckpointOptions, FileChange, Span } from "../domain/changes/checkpoint.ts";
 import type { CapabilityUnsupportedError, CheckpointError, InvalidOptionsError } from "../domain/errors.ts";
 import type { AccessPolicy } from "../domain/permissions/sandbox.ts";
 
@@ -49,13 +49,7 @@ export interface Snapshots {
     CheckpointError
   >;
   /** Works out a three-way merge of `work` into the directory `source`. With any conflict, the move changes nothing. */
-  readonly planApply: (
-    work: Span,
-    source: string,
-  ) => Effect.Effect<
-    { readonly move: Move; readonly applied: ReadonlyArray<string>; readonly conflicts: ReadonlyArray<string> },
-    CheckpointError
-  >;
+  readonly planApply: (work: Span, source: string) => Effect.Effect<Applied & { readonly move: Move }, CheckpointError>;
   /** Makes all of a move or none of it. It fails if one of its paths has changed since it was worked out. */
   readonly move: (move: Move) => Effect.Effect<void, CheckpointError>;
   /** Takes back however much of a move was made before a crash. What someone has changed since stays. */

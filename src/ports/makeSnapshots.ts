@@ -155,12 +155,17 @@ export const makeSnapshots = (store: SnapshotStore, { workdir, policy }: Snapsho
   const planApply: Snapshots["planApply"] = Effect.fnUntraced(function* (work, source) {
     const from = yield* capture(source);
     const isProtected = yield* protectionIn(source);
-    const allowed = Tree.known(yield* compare(work)).filter((delta) => !isProtected(delta));
+    const done = yield* compare(work);
+    const [allowed, refused] = [
+      Tree.known(done).filter((delta) => !isProtected(delta)),
+      Tree.known(done).filter(isProtected),
+    ];
+    const skipped = [...filesOf(refused), ...Tree.unseen(done).map(({ path }) => path)].toSorted();
     const merged: Array<Uint8Array> = [];
     const keep = (bytes: Uint8Array) => (merged.push(bytes), store.idOf(bytes));
     const contents = { read: yield* store.reader, keep };
     const { deltas, conflicts } = yield* decideMerge(allowed, yield* store.list(from), contents);
-    return { move: yield* moveOf(source, from, deltas, merged), applied: filesOf(deltas), conflicts };
+    return { move: yield* moveOf(source, from, deltas, merged), applied: filesOf(deltas), conflicts, skipped };
   }, Effect.scoped);
 
   const prepare = Effect.fnUntraced(function* (move: Move) {

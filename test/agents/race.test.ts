@@ -81,7 +81,7 @@ it("Claude, Codex and the native loop race on a failing test, and only applying 
   expect(state(".")).toBe(before);
 
   expect(race.winner?.label).toBe("codex");
-  expect(await race.winner?.session.apply()).toEqual({ applied: ["lib/sum/index.js"], conflicts: [] });
+  expect(await race.winner?.session.apply()).toEqual({ applied: ["lib/sum/index.js"], conflicts: [], skipped: [] });
   expect(state(".git")).toBe(repository);
   expect(run("git status --short")).toBe(" M lib/sum/index.js\n");
   run("node sum.test.js");

@@ -168,8 +168,17 @@ describe.for([
     const first = await turn({ ".gitignore": "note\n", note: "1", grows: big, shrinks: "1", huge: big });
     expect(await run(snapshots.changes([first]))).toMatchObject([{ path: ".gitignore" }]);
     const second = await turn({ ".env": "key 2" });
-    expect(await rewind([first, second], true)).toMatchObject({ restored: [".gitignore"], skipped: [".env"] });
+    expect(await rewind([first, second], true)).toMatchObject({
+      restored: [".gitignore"],
+      skipped: [".env", "grows", "note"],
+    });
     expect(await read()).toEqual({ ...files, ".env": "key 2", note: "1", grows: big, shrinks: "1", huge: big });
+  });
+
+  it("names an ignored file that a turn deleted, and none that it made", async () => {
+    const { turn, rewind } = await start({ ".gitignore": ".env\nbuild/\n", "src/.env": "key", "src/a": "a" });
+    const first = await turn({ src: null, "build/x": "x" });
+    expect(await rewind([first])).toMatchObject({ restored: ["src/a"], skipped: ["src/.env"] });
   });
 
   it("undoes a rewind that wrote a file along with the rule that ignores it", async () => {
@@ -243,6 +252,14 @@ describe.for([
       await run(rig.snapshots.move(planned.move));
       return { ...planned, before, after: await rig.read(source) };
     };
+
+    it("names what it leaves in the copy", async () => {
+      const work = { ".gitignore": "own\nbin", gone: null, "own/gone": "x", ".claude/x": "x" };
+      expect(await plan(work, {})).toMatchObject({
+        applied: [".gitignore", "gone"],
+        skipped: [".claude/x", "bin", "own"],
+      });
+    });
 
     it("merges by lines, and leaves out what is protected", async () => {
       const work = { text: lines("one 2 3 4 5"), gone: null, d: null, "n/ew": "n", both: "same", ".claude/x": "x" };

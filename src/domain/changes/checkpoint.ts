@@ -74,7 +74,7 @@ export interface Rewound {
   /** Pass it to `rewind` to undo this rewind. A dry run has none. */
   readonly rewindId?: string | undefined;
   readonly restored: ReadonlyArray<string>;
-  /** Left as they are, since someone else may have changed them or they are protected. */
+  /** Left as they are, since someone else may have changed them, or they are protected, ignored or too large. */
   readonly skipped: ReadonlyArray<string>;
   /** `false` if the agent starts afresh, from a digest of the turns that remain. */
   readonly exact: boolean;
@@ -88,4 +88,6 @@ export type ApplyOptions = typeof ApplyOptions.Type;
 export interface Applied {
   readonly applied: ReadonlyArray<string>;
   readonly conflicts: ReadonlyArray<string>;
+  /** What changed in the copy and stays there, since it is protected, ignored or too large. A directory stands for all in it. */
+  readonly skipped: ReadonlyArray<string>;
 }

@@ -85,6 +85,15 @@ const possibleRenames = (followed: ReadonlyArray<Followed>, skipped: Deltas): Re
   return renames;
 };
 
+/** What the checkpoints took out of sight, or removed unseen, and is not as it was. No rewind can bring that back. */
+const beyondReach = ({ checkpoints, overall }: RewindFacts): ReadonlyArray<string> => {
+  const differs = new Set(overall.flatMap(({ path, before }) => (before ? [path, ...Tree.ancestorsOf(path)] : [])));
+  return checkpoints
+    .flatMap(({ deltas }) => Tree.unseen(deltas))
+    .filter(({ path, before, after }) => before && (!after || Tree.isUncaptured(after)) && differs.has(path))
+    .map(({ path }) => path);
+};
+
 /** All that decides a rewind. */
 export interface RewindFacts {
   /** Oldest first. */
@@ -124,8 +133,10 @@ export const decideRewind = (
     const renames = force ? new Set() : possibleRenames(followed, [...skipped, ...blocked]);
     const isHeld = ({ path, before }: Tree.Delta) => renames.has(path) && Tree.hasContent(before);
     if (!rest.some(isHeld)) {
-      const left = [...skipped, ...blocked].filter(Tree.isOfFile);
-      return { deltas, skipped: left.map(({ path }) => path).toSorted() };
+      const left = [...skipped, ...blocked].filter(Tree.isOfFile).map(({ path }) => path);
+      const restored = new Set(deltas.map(({ path }) => path));
+      const lost = beyondReach(facts).filter((path) => !restored.has(path));
+      return { deltas, skipped: [...new Set([...left, ...lost])].toSorted() };
     }
     for (const delta of rest) if (isHeld(delta)) skipped.push(delta);
     rest = rest.filter((delta) => !isHeld(delta));

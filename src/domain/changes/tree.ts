@@ -58,6 +58,10 @@ export const known = (deltas: ReadonlyArray<Delta>): ReadonlyArray<Delta> => {
   return deltas.filter(({ path, before, after }) => !isSame(before, after) && !wasUncaptured(path));
 };
 
+/** The outermost paths that came into sight or left it, or came or went out of sight. They are no part of `known`. */
+export const unseen = (deltas: ReadonlyArray<Delta>): ReadonlyArray<Delta> =>
+  deltas.filter(({ before, after }) => isUncaptured(before) !== isUncaptured(after));
+
 /** What several spans did together: each path from before its first change to after its last. */
 export const combine = (spans: ReadonlyArray<ReadonlyArray<Delta>>): ReadonlyArray<Delta> => {
   const paths = new Map<string, Delta>();

@@ -114,7 +114,7 @@ export const ForkOptions = Schema.Struct({
   /** The turn that the fork starts just before. Omitted, it has the whole conversation. */
   before: optional(Schema.String),
   sessionId: SessionOptions.fields.sessionId,
-  /** Gives it a copy of the files as they were then. Omitted, it is isolated if this session is. */
+  /** Gives it a copy of the files, with the later turns' changes undone. Omitted, it is isolated if this session is. */
   isolate: SessionOptions.fields.isolate,
 });
 export type ForkOptions = typeof ForkOptions.Type;

@@ -71,8 +71,13 @@ export const rewoundLines = (
   ];
 };
 
-/** What an apply did to `source`, or in a dry run would do. */
-export const appliedLines = ({ applied, conflicts }: Applied, source: string, isDry = false): ReadonlyArray<Line> => {
+/** What an apply did to `source`, or in a dry run would do. `isGone` asks the copy. */
+export const appliedLines = (
+  { applied, conflicts, skipped }: Applied,
+  source: string,
+  isGone: (path: string) => boolean,
+  isDry = false,
+): ReadonlyArray<Line> => {
   if (conflicts.length > 0) {
     const outcome = isDry ? "Nothing could be applied" : "Nothing was applied";
     return [
@@ -80,10 +85,15 @@ export const appliedLines = ({ applied, conflicts }: Applied, source: string, is
       ...listed("red", "conflict", conflicts),
     ];
   }
-  if (applied.length === 0) return [[`There is nothing to apply: ${source} has all of the work.`]];
+  if (applied.length + skipped.length === 0) return [[`There is nothing to apply: ${source} has all of the work.`]];
+  const removed = new Set(applied.filter(isGone));
+  const written = applied.filter((path) => !removed.has(path));
   return [
     [`${isDry ? "This would apply" : "Applied"} ${filesIn(applied)} to ${source}.`],
-    ...listed("green", isDry ? "would apply" : "applied", applied),
+    ...listed("green", isDry ? "would apply" : "applied", written),
+    ...listed("red", isDry ? "would remove" : "removed", [...removed]),
+    ...listed("yellow", isDry ? "would skip" : "skipped", skipped),
+    ...(skipped.length > 0 ? [[["yellow", "What is protected, ignored or too large is never applied."]] as const] : []),
   ];
 };
 

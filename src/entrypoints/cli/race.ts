@@ -24,6 +24,7 @@ import { promptOf } from "./prompt.ts";
 import { makeRaceView, type RaceView } from "./raceView.ts";
 import { screen } from "./screen.ts";
 import { attemptJson, resultLines, spendJson, troubleLines } from "./standings.ts";
+import { isGoneFrom } from "./stored.ts";
 
 type Flags = FlagsOf<"race">;
 
@@ -96,7 +97,7 @@ const finish = Effect.fnUntraced(function* (flags: Flags, source: string, { atte
   const kept = Effect.sync(() => screen.note(...copyHints(flags, session.id, session.workdir)));
   const result = flags.apply ? yield* Effect.onError(session.apply(), () => kept) : undefined;
   const error = result && conflictsIn(result);
-  if (result !== undefined) screen.note(...appliedLines(result, source));
+  if (result !== undefined) screen.note(...appliedLines(result, source, isGoneFrom(session)));
   if (error !== undefined) screen.note(conflictHint);
   if (result === undefined || error !== undefined) yield* kept;
   end({ ...result, error });

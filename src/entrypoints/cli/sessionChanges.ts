@@ -135,10 +135,11 @@ export const apply = Effect.fnUntraced(
       const message = `Session "${sessionId}" works in ${workdir} itself, so it has nothing to apply. Only one that began with --isolate has.`;
       return yield* new UsageError({ message });
     }
-    const result = yield* whileShowing(() => "applying")((yield* openFiles(stored)).apply({ dryRun }));
+    const session = yield* openFiles(stored);
+    const result = yield* whileShowing(() => "applying")(session.apply({ dryRun }));
     const error = conflictsIn(result);
     if (json) screen.json({ ...result, error });
-    else screen.print(...appliedLines(result, workdir, dryRun));
+    else screen.print(...appliedLines(result, workdir, isGoneFrom(session), dryRun));
     if (error !== undefined) {
       screen.note(conflictHint, [`The work stays in ${copy}`]);
       return yield* new Quit({ exitCode: EXIT.conflict });

@@ -153,7 +153,7 @@ export const apply = Effect.fnUntraced(function* ({ session, source }: Chat) {
     });
   }
   const result = yield* session.apply();
-  screen.note(...appliedLines(result, source));
+  screen.note(...appliedLines(result, source, isGoneFrom(session)));
   if (result.conflicts.length === 0) return;
   screen.note(conflictHint);
   return yield* new UsageError({ message: `The work stays in ${session.workdir}` });

@@ -124,8 +124,8 @@ export const makeFiles = (
       }
       const { capture, planApply } = yield* snapshots;
       const to = yield* capture({ pinned: !dryRun });
-      const { move, applied, conflicts } = yield* planApply({ from, to }, place.source);
-      if (conflicts.length > 0) return { applied: [], conflicts };
+      const { move, ...result } = yield* planApply({ from, to }, place.source);
+      if (result.conflicts.length > 0) return result;
       // The next apply brings only what is new.
       const rebase = (snapshot: string) => Effect.sync(() => journal.appendState({ type: "base", snapshot }));
       if (!dryRun)
@@ -136,7 +136,7 @@ export const makeFiles = (
             Effect.onError(synced, () => rebase(from)),
           ),
         );
-      return { applied, conflicts };
+      return result;
     }),
     tentatively: Effect.fnUntraced(function* (effect) {
       const { capture, planRewind, move } = yield* snapshots;

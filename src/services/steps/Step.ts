@@ -106,6 +106,8 @@ export interface BestOfResult<Output = string> {
   readonly output: Output;
   /** The paths that changed in the workdir. */
   readonly applied: ReadonlyArray<string>;
+  /** What the winner changed that is protected, ignored or too large, and so was not applied. */
+  readonly skipped: ReadonlyArray<string>;
   readonly winner: Candidate<StepSession>;
   readonly attempts: ReadonlyArray<Attempt<StepSession>>;
   readonly spent: Spend;

@@ -64,11 +64,11 @@ export const takeBest = Effect.fnUntraced(function* (
     const message = `Step "${id}" has no winner. ${attempts.map(whyNot).join(" ")}`;
     return yield* new StepFailedError({ message, detail: "no_winner", cause: attempts });
   }
-  const { applied, conflicts } = yield* session.apply();
+  const { applied, conflicts, skipped } = yield* session.apply();
   if (conflicts.length > 0) {
     const message = `Step "${id}" could not apply "${winner.label}", since the workdir has changed meanwhile: ${conflicts.join(", ")}.`;
     return yield* new StepFailedError({ message, detail: "conflict", cause: attempts });
   }
   const output = legacies.get(winner.label)?.();
-  return { output, applied, winner, attempts, spent: race.spent } satisfies BestOfResult<unknown>;
+  return { output, applied, skipped, winner, attempts, spent: race.spent } satisfies BestOfResult<unknown>;
 }, Effect.scoped);

@@ -85,7 +85,7 @@ describe("what is captured", () => {
     await write({ "d/b": null, c: "1" });
     const to = await inOwnScope(true);
     expect(await run(snapshots.changes([{ from, to }]))).toMatchObject([{ path: "c" }, { path: "d/b" }]);
-    expect(await inOwnScope()).toBe(to);
+    expect(await run(snapshots.changes([{ from: to, to: await inOwnScope() }]))).toEqual([]);
   });
 
   it("restores odd names, and leaves alone pipes and names that are not UTF-8", async () => {
@@ -223,7 +223,7 @@ describe("a rewind", () => {
     });
     expect(await rewind([first])).toMatchObject({
       restored: ["plain", "renamed"],
-      skipped: ["env.bak", "input/x", "y"],
+      skipped: [".env", "data", "env.bak", "input/x", "y"],
     });
     expect(await read()).toMatchObject({ "env.bak": "key", "input/x": "x", y: "y", plain: "p" });
   });

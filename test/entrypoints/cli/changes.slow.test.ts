@@ -1,5 +1,5 @@
 // Seeing, undoing and taking a session's changes.
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { createAgentSession, createFileTranscriptStore } from "../../../src/index.ts";
@@ -232,6 +232,26 @@ describe("sessions", () => {
 });
 
 describe("--isolate", () => {
+  test("a project that has moved is named, and one resume makes the session follow it", async () => {
+    const user = await worker(FIRST);
+    const id = sessionIn((await user.run(["run", ...user.flags, "--isolate", "Go"])).stderr);
+    const cwd = join(tempDir(), "moved");
+    renameSync(user.workdir, cwd);
+    const apply = () => user.run(["sessions", "apply", id], { cwd });
+    expect((await apply()).stderr).toContain("which is gone. If it has moved, resume the session once with --workdir");
+    await user.run(["chat", "--resume", id, "--workdir", cwd, "--allow-unsandboxed"], { cwd, input: "" });
+    await apply();
+    expect(user.files(cwd)).toEqual({ "a.txt": "two\n", "new.txt": "new\n" });
+  });
+
+  test("sessions apply tells what it removed and what it skipped from what it wrote", async () => {
+    const user = await worker("mkdir own; mv old.txt own; echo own > .gitignore");
+    const { stderr } = await user.run(["run", ...user.flags, "--isolate", "Go"]);
+    expect((await user.sessions("apply", sessionIn(stderr))).stdout).toContain(
+      "\n  applied .gitignore\n  removed old.txt\n  skipped own\n",
+    );
+  });
+
   test("sessions apply takes the work of a program's session that hid a file", async (context) => {
     needs(context, hasBubblewrap(), "bubblewrap");
     const user = await worker();

@@ -58,7 +58,7 @@ it("checks each copy by a command, whose own files are not applied", async () =>
     { passed: false, output: "7\n[exit 1]" },
     { passed: true, output: "5" },
   ]);
-  expect(await ended.winner?.session.apply()).toEqual({ applied: ["sum.txt"], conflicts: [] });
+  expect(await ended.winner?.session.apply()).toEqual({ applied: ["sum.txt"], conflicts: [], skipped: [] });
   expect([readdirSync(workdir), readFileSync(join(workdir, "sum.txt"), "utf8")]).toEqual([["sum.txt"], "5\n"]);
   await ended[Symbol.asyncDispose]();
   expect(readdirSync(copies)).toEqual([]);

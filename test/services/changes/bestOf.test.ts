@@ -77,8 +77,13 @@ describe("bestOf", () => {
     ]);
     expect(winner).toBe(attempts[4]);
     expect(yield* read("/app/sum.js")).toBe("wrong\n");
-    expect(yield* winner!.session.apply()).toEqual({ applied: ["sum.js"], conflicts: [] });
+    expect(yield* winner!.session.apply()).toEqual({ applied: ["sum.js"], conflicts: [], skipped: [] });
     expect(yield* read("/app/sum.js")).toBe("right\n");
+  });
+
+  test("does not take a binary change for the smallest", function* () {
+    const { winner } = yield* bestOf({ ...usual, backends: { blob: writing({ "sum.js": "\0" }), text: padded() } });
+    expect(winner?.label).toBe("text");
   });
 
   test("runs the attempts at once, and labels a list by its agents", function* () {
@@ -262,6 +267,21 @@ describe("closing a race", () => {
     expect((yield* kept((race) => other(race).run("More"))).labels).toEqual(["best", "other"]);
     const edit = (yield* FileSystem.FileSystem).writeFileString("/app/sum.js", "mine\n");
     expect((yield* kept((race) => Effect.andThen(edit, other(race).apply()))).labels).toEqual(["best", "other"]);
+  });
+
+  test("keeps a copy that a person has edited, though it was applied or its session closed", function* () {
+    const fs = yield* FileSystem.FileSystem;
+    const edit = ({ workdir }: { workdir: string }) => fs.writeFileString(`${workdir}/mine.txt`, "mine\n");
+    const use = (race: Race) =>
+      Effect.all([race.winner!.session.apply(), edit(race.winner!.session), edit(other(race)), other(race).close]);
+    expect((yield* kept(use)).labels).toEqual(["best", "other"]);
+  });
+
+  test("keeps no copy whose edits were applied", function* () {
+    const fs = yield* FileSystem.FileSystem;
+    const use = ({ winner }: Race) =>
+      Effect.andThen(fs.writeFileString(`${winner!.session.workdir}/mine.txt`, "mine\n"), winner!.session.apply());
+    expect((yield* kept(use)).labels).toEqual([]);
   });
 
   test("with no winner keeps no copy, and says so", function* () {

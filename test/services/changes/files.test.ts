@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
@@ -9,6 +9,7 @@ import {
   createAgentSession,
   createMemoryTranscriptStore,
   deleteAgentSession,
+  listAgentSessions,
   resumeAgentSession,
 } from "../../../src/index.ts";
 import { scriptedBackend, scriptedModelBackend } from "../../../src/testing.ts";
@@ -250,6 +251,25 @@ describe("with checkpoints", () => {
     expect((await session.run("Go")).changes.map(({ path }) => path)).toEqual(["c.txt"]);
   });
 
+  it("the checkpoints follow a project that has moved", async () => {
+    const { session, options, source, turn } = await working();
+    const { turnId } = await turn(session, { "a.txt": "A\n", "b.txt": "B\n" });
+    await session.close();
+    const workdir = join(tempDir(), "renamed");
+    renameSync(source, workdir);
+    change(workdir, { "b.txt": "person\n" });
+    const again = await closing(resumeAgentSession(session.id, { ...options, workdir }));
+    expect(await again.rewind(turnId)).toMatchObject({ restored: ["a.txt"], skipped: ["b.txt"] });
+    expect(filesIn(workdir)).toEqual({ ...START, "b.txt": "person\n" });
+    expect((await listAgentSessions({ transcriptStore: options.transcriptStore })).sessions).toMatchObject([
+      { workdir },
+    ]);
+  });
+
+  it.each([null, true, "a turn"])("a fork refuses %j as its options", async (given) => {
+    await expect((await working()).session.fork(given)).rejects.toThrow(/^Invalid fork options\. Expected .*object/);
+  });
+
   it("a fork that is not isolated changes no file", async () => {
     const { session, source, turn } = await working();
     const fork = await closing(session.fork({ before: (await turn(session, { "a.txt": "A\n" })).turnId }));
@@ -263,14 +283,14 @@ describe("an isolated session", () => {
     const { session, source, turn } = await isolated({ files: { "a.txt": lines(1, 8) } });
     await turn(session, { "a.txt": lines("agent", 8) });
     change(source, { "a.txt": lines(1, "person") });
-    expect(await session.apply({ dryRun: true })).toEqual({ applied: ["a.txt"], conflicts: [] });
+    expect(await session.apply({ dryRun: true })).toEqual({ applied: ["a.txt"], conflicts: [], skipped: [] });
     expect(filesIn(source)).toEqual({ "a.txt": lines(1, "person") });
     await session.apply();
     expect(filesIn(source)).toEqual({ "a.txt": lines("agent", "person") });
 
     change(source, { "a.txt": "rewritten\n" });
     await turn(session, { "new.txt": "new\n" });
-    expect(await session.apply()).toEqual({ applied: ["new.txt"], conflicts: [] });
+    expect(await session.apply()).toEqual({ applied: ["new.txt"], conflicts: [], skipped: [] });
     expect((await session.diff()).files).toHaveLength(2);
   });
 
@@ -278,7 +298,7 @@ describe("an isolated session", () => {
     const { session, source, turn } = await isolated();
     await turn(session, { "a.txt": "agent\n", "b.txt": "agent\n" });
     change(source, { "a.txt": "person\n" });
-    expect(await session.apply()).toEqual({ applied: [], conflicts: ["a.txt"] });
+    expect(await session.apply()).toEqual({ applied: [], conflicts: ["a.txt"], skipped: [] });
     expect(filesIn(source)).toEqual({ ...START, "a.txt": "person\n" });
   });
 
@@ -291,6 +311,27 @@ describe("an isolated session", () => {
     );
     const again = await closing(resumeAgentSession(session.id, { ...options, isolate: undefined }));
     expect([again.workdir, (await again.apply()).applied]).toEqual([session.workdir, ["a.txt"]]);
+  });
+
+  it("applies to a source that has moved", async () => {
+    const { session, options, source, turn } = await isolated();
+    await turn(session, { "a.txt": "A\n" });
+    await session.close();
+    const workdir = join(tempDir(), "renamed");
+    renameSync(source, workdir);
+    const nowhere = { ...options, profile: "none", workdir: undefined };
+    await expect(resumeAgentSession(session.id, nowhere)).rejects.toThrow("a copy of");
+    await (await closing(resumeAgentSession(session.id, { ...options, workdir }))).apply();
+    expect(filesIn(workdir)).toEqual({ ...START, "a.txt": "A\n" });
+  });
+
+  it("takes an apply back with a rewind and another apply", async () => {
+    const { session, source, turn } = await isolated();
+    const { turnId } = await turn(session, { "a.txt": null, "new.txt": "new\n" });
+    await session.apply();
+    await session.rewind(turnId);
+    await session.apply();
+    expect(filesIn(source)).toEqual(START);
   });
 
   it("cannot be made of a session that was not", async () => {

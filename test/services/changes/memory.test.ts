@@ -25,7 +25,7 @@ it.effect("a turn is diffed, forked from, rewound and applied on the in-memory l
 
     const fork = yield* session.fork({ before: turnId, isolate: true });
     yield* fork.run("Fix it again");
-    expect(yield* fork.apply()).toEqual({ applied: [], conflicts: ["sum.js"] });
+    expect(yield* fork.apply()).toEqual({ applied: [], conflicts: ["sum.js"], skipped: [] });
 
     yield* session.rewind(turnId);
     expect(yield* source).toBe("a - b\n");
