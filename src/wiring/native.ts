@@ -1,6 +1,5 @@
 import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
-import * as FetchHttpClient from "effect/http/FetchHttpClient";
 import * as Layer from "effect/Layer";
 import * as Option from "effect/Option";
 import { Path } from "effect/Path";
@@ -70,8 +69,7 @@ const providers = (
 const make = Effect.fnUntraced(function* (input: NativeBackendOptions) {
   const options = yield* decode(input);
   const model = Predicate.isString(options.model) ? options.model : nameOf(options.model);
-  // MCP servers are reached with this, unless the application has provided a `Fetch` of its own.
-  const host = Context.merge(Context.make(FetchHttpClient.Fetch, proxiedFetch), yield* Effect.context<HostServices>());
+  const host = yield* Effect.context<HostServices>();
   const givenModel = yield* Effect.serviceOption(Model);
   const own = options.credentials && (yield* fromSource(options.credentials));
   const ofLayer = yield* currentCredentials;
@@ -91,11 +89,13 @@ const make = Effect.fnUntraced(function* (input: NativeBackendOptions) {
       const models = Option.getOrElse(givenModel, () => providers(options, parseModel(model).name, credentials));
 
       const { openNativeSession } = yield* Effect.promise(() => import("../adapters/native/session.ts"));
+      const { Fetch } = yield* Effect.promise(() => import("effect/http/FetchHttpClient"));
       const hidden = [...context.hidden, ...(yield* pathsOf(ofLayer, around))];
       // The host was captured with the layer's scope, and what a session starts belongs to the session's.
       const session = yield* openNativeSession({ ...options, model }, models, { ...context, hidden }).pipe(
         Effect.provideService(Scope, yield* Scope),
-        Effect.provideContext(host),
+        // MCP servers are reached with this, unless the application has provided a `Fetch` of its own.
+        Effect.provideContext(Context.merge(Context.make(Fetch, proxiedFetch), host)),
       );
       // A later backend or a delegate may open where these credentials are not provided, and must not see them either.
       const kept = (yield* pathsOf(ofSession)).map((path) => Context.get(host, Path).resolve(path));
