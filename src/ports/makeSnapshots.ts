@@ -160,7 +160,7 @@ export const makeSnapshots = (store: SnapshotStore, { workdir, policy }: Snapsho
       Tree.known(done).filter((delta) => !isProtected(delta)),
       Tree.known(done).filter(isProtected),
     ];
-    const skipped = [...filesOf(refused), ...Tree.unseen(done).map(({ path }) => path)].toSorted();
+    const skipped = [...filesOf(refused), ...Tree.unseen(done, isProtected).map(({ path }) => path)].toSorted();
     const merged: Array<Uint8Array> = [];
     const keep = (bytes: Uint8Array) => (merged.push(bytes), store.idOf(bytes));
     const contents = { read: yield* store.reader, keep };

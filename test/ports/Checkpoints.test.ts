@@ -181,6 +181,12 @@ describe.for([
     expect(await rewind([first])).toMatchObject({ restored: ["src/a"], skipped: ["src/.env"] });
   });
 
+  it("names none of the sandbox's placeholders", async () => {
+    const { turn, rewind } = await start({ ".codex/.turnwise-1/.gitignore": "*" });
+    const first = await turn({ ".codex/.turnwise-1": null, ".codex/.turnwise-2/.gitignore": "*" });
+    expect(await rewind([first])).toMatchObject({ restored: [], skipped: [] });
+  });
+
   it("undoes a rewind that wrote a file along with the rule that ignores it", async () => {
     const { turn, rewind, write, read } = await start({ ".gitignore": "out" });
     const first = await turn({ ".gitignore": "" });

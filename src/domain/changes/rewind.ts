@@ -86,10 +86,10 @@ const possibleRenames = (followed: ReadonlyArray<Followed>, skipped: Deltas): Re
 };
 
 /** What the checkpoints took out of sight, or removed unseen, and is not as it was. No rewind can bring that back. */
-const beyondReach = ({ checkpoints, overall }: RewindFacts): ReadonlyArray<string> => {
+const beyondReach = ({ checkpoints, overall, isProtected }: RewindFacts): ReadonlyArray<string> => {
   const differs = new Set(overall.flatMap(({ path, before }) => (before ? [path, ...Tree.ancestorsOf(path)] : [])));
   return checkpoints
-    .flatMap(({ deltas }) => Tree.unseen(deltas))
+    .flatMap(({ deltas }) => Tree.unseen(deltas, isProtected))
     .filter(({ path, before, after }) => before && (!after || Tree.isUncaptured(after)) && differs.has(path))
     .map(({ path }) => path);
 };

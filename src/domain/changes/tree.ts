@@ -58,9 +58,12 @@ export const known = (deltas: ReadonlyArray<Delta>): ReadonlyArray<Delta> => {
   return deltas.filter(({ path, before, after }) => !isSame(before, after) && !wasUncaptured(path));
 };
 
-/** The outermost paths that came into sight or left it, or came or went out of sight. They are no part of `known`. */
-export const unseen = (deltas: ReadonlyArray<Delta>): ReadonlyArray<Delta> =>
-  deltas.filter(({ before, after }) => isUncaptured(before) !== isUncaptured(after));
+/**
+ * The outermost paths that are uncaptured at just one end, and so no part of `known`. Protected ones are left out: what
+ * comes and goes there unseen is the sandbox's placeholders.
+ */
+export const unseen = (deltas: ReadonlyArray<Delta>, isProtected: (delta: Delta) => boolean): ReadonlyArray<Delta> =>
+  deltas.filter((delta) => isUncaptured(delta.before) !== isUncaptured(delta.after) && !isProtected(delta));
 
 /** What several spans did together: each path from before its first change to after its last. */
 export const combine = (spans: ReadonlyArray<ReadonlyArray<Delta>>): ReadonlyArray<Delta> => {
