@@ -44,6 +44,9 @@ export interface Diff {
   readonly patch: string;
 }
 
+/** The line of a patch after which a binary file's contents follow. */
+export const BINARY_PATCH = "GIT binary patch";
+
 /** What `diff` takes. */
 export const DiffOptions = Schema.Struct({
   /** A turn, or a rewind. Omitted, it is the whole session. */

@@ -1,6 +1,6 @@
 // A file's change as a count of lines, and in git's patch format.
 import * as Effect from "effect/Effect";
-import type { FileChange } from "./checkpoint.ts";
+import { BINARY_PATCH, type FileChange } from "./checkpoint.ts";
 import { diffStat, pausableDiff } from "./diff.ts";
 import { withPauses } from "./pausable.ts";
 import { type Delta, type Entry, hasContent } from "./tree.ts";
@@ -83,7 +83,7 @@ export const patchOf = Effect.fnUntraced(function* (delta: FileDelta): Effect.fn
   const [from, to] = [textOf(before), textOf(after)];
   if (from === undefined || to === undefined) {
     const both = yield* Effect.promise(() => Promise.all([literal(after?.bytes), literal(before?.bytes)]));
-    return `${header}GIT binary patch\n${both.join("")}`;
+    return `${header}${BINARY_PATCH}\n${both.join("")}`;
   }
   const names = `--- ${before ? a : "/dev/null"}\n+++ ${after ? b : "/dev/null"}\n`;
   const diff = yield* withPauses(pausableDiff("", from, to));

@@ -4,7 +4,7 @@ import { EnvOption } from "../permissions/environment.ts";
 import type { TurnEnd } from "../session/result.ts";
 import { addUsage, NO_SPEND, type Spend } from "../spend/spend.ts";
 import { Milliseconds } from "../validation.ts";
-import type { Diff } from "./checkpoint.ts";
+import { BINARY_PATCH, type Diff } from "./checkpoint.ts";
 
 const { optional } = Schema;
 
@@ -79,7 +79,7 @@ export const linesOf = (diff: Diff | undefined): number =>
   diff?.files.reduce((sum, { additions, deletions }) => sum + additions + deletions, 0) ?? 0;
 
 /** A binary change has no lines, and would otherwise be the smallest. */
-const binariesOf = ({ patch }: Diff): number => patch.split("\nGIT binary patch\n").length - 1;
+const binariesOf = ({ patch }: Diff): number => patch.split(`\n${BINARY_PATCH}\n`).length - 1;
 
 /** Of those that completed, changed something and passed, the first with the fewest binary files, then lines, then files. */
 export const smallestPassing = <S>(candidates: ReadonlyArray<Candidate<S>>): Candidate<S> | undefined =>

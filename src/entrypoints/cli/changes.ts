@@ -1,5 +1,5 @@
 // How changes to files read on a terminal. Nothing here does I/O.
-import type { Applied, FileChange, Rewound } from "../../domain/changes/checkpoint.ts";
+import { type Applied, BINARY_PATCH, type FileChange, type Rewound } from "../../domain/changes/checkpoint.ts";
 import { quoteName } from "../../domain/changes/patch.ts";
 import { cap } from "../../domain/text.ts";
 import { type History, shortPoint } from "./history.ts";
@@ -101,11 +101,11 @@ export const appliedLines = (
 export const patchLines = (patch: string): ReadonlyArray<Line> =>
   patch.split(/(?<=\n)(?=diff --git )/).flatMap((part) => {
     const lines = part.split("\n").slice(0, -1);
-    const start = lines.findIndex((line) => line.startsWith("@@") || line === "GIT binary patch");
+    const start = lines.findIndex((line) => line.startsWith("@@") || line === BINARY_PATCH);
     const [head, body] = start < 0 ? [lines, []] : [lines.slice(0, start), lines.slice(start)];
     return [
       ...head.filter((line) => !line.startsWith("index ")).map((line): Line => [["bold", line]]),
-      ...(body[0] === "GIT binary patch" ? ["(binary)"] : body).map((line): Line => {
+      ...(body[0] === BINARY_PATCH ? ["(binary)"] : body).map((line): Line => {
         const [style, text] = [DIFF_STYLES[line.charAt(0)], line.replace(/\r$/, "␍")];
         return [style === undefined ? text : [style, text]];
       }),
