@@ -156,10 +156,8 @@ export const makeSnapshots = (store: SnapshotStore, { workdir, policy }: Snapsho
     const from = yield* capture(source);
     const isProtected = yield* protectionIn(source);
     const done = yield* compare(work);
-    const [allowed, refused] = [
-      Tree.known(done).filter((delta) => !isProtected(delta)),
-      Tree.known(done).filter(isProtected),
-    ];
+    const [allowed, refused]: [Array<Tree.Delta>, Array<Tree.Delta>] = [[], []];
+    for (const delta of Tree.known(done)) (isProtected(delta) ? refused : allowed).push(delta);
     const skipped = [...filesOf(refused), ...Tree.unseen(done, isProtected).map(({ path }) => path)].toSorted();
     const merged: Array<Uint8Array> = [];
     const keep = (bytes: Uint8Array) => (merged.push(bytes), store.idOf(bytes));

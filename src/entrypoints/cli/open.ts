@@ -84,7 +84,7 @@ export const findSession = Effect.fnUntraced(function* (options: Options, resume
   const here = flags.workdir ?? process.cwd();
   const stored = yield* Effect.provideContext(findStored(resume, here), machine);
   // A key that was meant for the session's own address must not go to the provider's because the model was named again.
-  const noted = stored && (yield* readNote(stored))?.baseUrls;
+  const noted = named && stored && (yield* readNote(stored))?.baseUrls;
   const choice: Choice = named
     ? { ...named, baseUrls: { ...noted, ...named.baseUrls } }
     : yield* choose(options, stored && (yield* storedChoice(stored, options)));

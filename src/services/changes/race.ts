@@ -115,7 +115,9 @@ export const runRace = Effect.fnUntraced(function* <S>(setup: RaceSetup<S>) {
     }),
   );
   const sessions = yield* Scope.fork(scope, "parallel");
-  if (keep === "winner")
+  // Under any other `keep`, nothing that the caller does decides which copies stay.
+  const isWatched = keep === "winner";
+  if (isWatched)
     yield* Scope.addFinalizer(
       scope,
       Effect.suspend(() => Effect.forEach(entries, inspect, { concurrency: "unbounded" })),
@@ -126,7 +128,7 @@ export const runRace = Effect.fnUntraced(function* <S>(setup: RaceSetup<S>) {
     let entry: Entry | undefined;
     const admit = (session: Session) => {
       entries.push((entry = { session }));
-      return setup.present(noting(entry));
+      return setup.present(isWatched ? noting(entry) : session);
     };
     const course = { ...shared, check, prepareCommand, admit };
     const attempt = yield* Scope.provide(runAttempt(entrant, course), yield* Scope.fork(sessions));
