@@ -82,10 +82,13 @@ describe("what is captured", () => {
     };
     const from = await inOwnScope();
     expect([await inOwnScope(), fs.readdirSync(join(snapshots.path, "refs/recent")).length]).toEqual([from, 1]);
+    // To an index from the future, a new file would look moved in.
+    vi.restoreAllMocks();
+    await inOwnScope();
     await write({ "d/b": null, c: "1" });
     const to = await inOwnScope(true);
     expect(await run(snapshots.changes([{ from, to }]))).toMatchObject([{ path: "c" }, { path: "d/b" }]);
-    expect(await run(snapshots.changes([{ from: to, to: await inOwnScope() }]))).toEqual([]);
+    expect(await inOwnScope()).toBe(to);
   });
 
   it("restores odd names, and leaves alone pipes and names that are not UTF-8", async () => {
